@@ -1,0 +1,10 @@
+"""Fingerprints of plain data, which are the same on every machine and in every process."""
+
+import hashlib
+import json
+
+
+def fingerprint(*values: object) -> str:
+    """Sixteen hexadecimal digits that change when any of the JSON-like `values` does."""
+    text = json.dumps(values, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,93 @@
+"""Cut a pair into regions that correspond between its two sentences."""
+
+from dataclasses import dataclass
+
+import regex
+
+Span = tuple[int, int]
+
+EDIT = "edit"
+ALL = "all"
+SPECIAL = "special"
+# Result tables hold these in the same columns as region names.
+RESERVED_NAMES = (ALL, SPECIAL, "mean", "last", "region", "token")
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+_UNIT = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|\S\p{{M}}*", regex.VERSION1)
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """A named stretch of both sentences, as half-open character spans. Either may be empty."""
+
+    name: str
+    good: Span
+    bad: Span
+
+    @property
+    def spans(self) -> tuple[Span, Span]:
+        return self.good, self.bad
+
+
+def unit_spans(sentence: str) -> list[Span]:
+    """Characters in unspaced scripts, words in the others, and each punctuation mark."""
+    return [match.span() for match in _UNIT.finditer(sentence)]
+
+
+def cut(good: str, bad: str) -> tuple[Region, ...]:
+    """Find `prefix`, then `suffix`, and between them `edit` or `moved_1` and `moved_2`.
+
+    Nothing finer is attempted: a general diff cuts the pairs of one paradigm in different ways,
+    and averages then mix unlike cells.
+    """
+    a, b = _Units(good), _Units(bad)
+    shorter = min(a.count, b.count)
+    head = 0
+    while head < shorter and a.with_gap_before(head) == b.with_gap_before(head):
+        head += 1
+    tail = 0
+    while head + tail < shorter and a.with_gap_after(-1 - tail) == b.with_gap_after(-1 - tail):
+        tail += 1
+    a_end, b_end = a.count - tail, b.count - tail
+    middle = _swapped(a, b, head, a_end) if a_end == b_end else None
+    return (
+        Region("prefix", a.span(0, head), b.span(0, head)),
+        *(middle or [Region(EDIT, a.span(head, a_end), b.span(head, b_end))]),
+        Region("suffix", a.span(a_end, a.count), b.span(b_end, b.count)),
+    )
+
+
+class _Units:
+    def __init__(self, sentence: str) -> None:
+        self.sentence = sentence
+        self.spans = unit_spans(sentence)
+        self.count = len(self.spans)
+
+    def span(self, start: int, stop: int) -> Span:
+        if start < stop:
+            return self.spans[start][0], self.spans[stop - 1][1]
+        point = self.spans[start - 1][1] if start else 0
+        return point, point
+
+    def text(self, start: int, stop: int) -> str:
+        return self.sentence[slice(*self.span(start, stop))]
+
+    def with_gap_before(self, index: int) -> str:
+        return self.sentence[self.span(index, index)[0] : self.spans[index][1]]
+
+    def with_gap_after(self, index: int) -> str:
+        stop = None if index == -1 else self.spans[index + 1][0]
+        return self.sentence[self.spans[index][0] : stop]
+
+
+def _swapped(a: _Units, b: _Units, start: int, stop: int) -> list[Region] | None:
+    """The two regions of AB against BA, with the shortest such A."""
+    for length in range(1, stop - start):
+        in_a, in_b = start + length, stop - length
+        if a.text(start, in_a) == b.text(in_b, stop) and a.text(in_a, stop) == b.text(start, in_b):
+            return [
+                Region("moved_1", a.span(start, in_a), b.span(in_b, stop)),
+                Region("moved_2", a.span(in_a, stop), b.span(start, in_b)),
+            ]
+    return None
