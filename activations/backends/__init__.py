@@ -1,0 +1,1 @@
+"""The libraries that place hooks, behind one interface."""

@@ -1,0 +1,31 @@
+"""What a back end does: run a model, with functions applied to some of its tensors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, get_args
+
+from torch import Tensor
+
+from activations.models.architectures import Architecture, Tap
+
+BackendName = Literal["transformer-lens", "nnsight"]
+BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
+
+# Takes and returns a tensor of axes (row, token, width).
+Hook = Callable[[Tensor], Tensor]
+
+
+class Backend(Protocol):
+    def logits(self, ids: Tensor, hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
+        """Run unpadded `ids` (row, token). `hooks` are in execution order, and last one call."""
+        ...
+
+
+def wrap(name: BackendName, module: Any, architecture: Architecture) -> Backend:
+    """The libraries are imported only here: both are slow to import, and nnsight patches torch."""
+    if name == "nnsight":
+        from activations.backends.tracing import NnsightBackend
+
+        return NnsightBackend(module)
+    from activations.backends.lens import LensBackend
+
+    return LensBackend(module, architecture)

@@ -1,0 +1,73 @@
+"""The TransformerLens back end."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from activations.backends.base import Hook
+from activations.models.architectures import Architecture, Tap
+from paradigms.errors import ModelError, first_line
+
+
+class LensBackend:
+    """Hooks the bridge component that stands in for each tapped module.
+
+    TransformerLens's aliases such as `hook_attn_out` are passed over, because they name different
+    tensors on different architectures.
+    """
+
+    def __init__(self, module: Any, architecture: Architecture) -> None:
+        self._originals = dict(module.named_modules())
+        self._module = module
+        bridge = _build_bridge(module, architecture)
+        bridge.requires_grad_(False)  # It adds trainable copies of fused weights.
+        self._components: dict[int, Any] = {}
+        for component in (*module.modules(), *bridge.modules()):
+            if hasattr(type(component), "original_component"):
+                # The outermost wins: BERT's stand-in for an MLP also points at the whole block.
+                self._components.setdefault(id(component.original_component), component)
+        self._bridge = bridge
+
+    def logits(self, ids: Tensor, hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
+        with ExitStack() as stack:
+            for tap, hook in hooks:
+                hook_point = self._hook_point(tap)
+                stack.callback(hook_point.remove_hooks)
+                hook_point.add_hook(_on_flat_width(hook))
+            logits: Tensor = self._module(
+                input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False
+            ).logits
+        return logits
+
+    def _hook_point(self, tap: Tap) -> Any:
+        component = self._components.get(id(self._originals[tap.path]))
+        if component is None:
+            raise ModelError(f"TransformerLens has no hook at {tap.path}: use the nnsight back end.")
+        return component.hook_in if tap.end == "input" else component.hook_out
+
+
+def _build_bridge(module: Any, architecture: Architecture) -> Any:
+    logger = logging.getLogger("transformers")
+    level = logger.level
+    from transformer_lens.model_bridge.sources import build_bridge_from_module
+
+    logger.setLevel(level)  # The import silences transformers for the whole process.
+    # The bridge computes attention itself, from the additive masks of the eager implementation.
+    module.set_attn_implementation("eager")
+    try:
+        with torch.random.fork_rng(devices=[]):  # It initialises layers before it fills them.
+            return build_bridge_from_module(module, architecture.lens_name, hf_config=module.config)
+    except (ValueError, AttributeError, NotImplementedError) as error:
+        raise ModelError(
+            f"TransformerLens cannot wrap this {architecture.name} model "
+            f"({first_line(error)[:120]}): use the nnsight back end."
+        ) from error
+
+
+def _on_flat_width(function: Hook) -> Callable[..., Tensor]:
+    """TransformerLens gives the heads an axis of their own."""
+    return lambda activation, hook: function(activation.flatten(2)).reshape(activation.shape)

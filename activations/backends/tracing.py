@@ -1,0 +1,40 @@
+"""The nnsight back end."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import nnsight
+import torch
+from torch import Tensor
+
+from activations.backends.base import Hook
+from activations.models.architectures import Tap
+
+
+class NnsightBackend:
+    def __init__(self, module: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*has a submodule named")
+            self._root = nnsight.NNsight(module)
+        # Found by module and not by path, since nnsight renames BERT's `output` submodules.
+        envoys = self._root.interleaver.envoys
+        self._envoys = {path: envoys.get(id(child)) for path, child in module.named_modules()}
+
+    def logits(self, ids: Tensor, hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
+        steps = [(self._envoys[tap.path], tap.end, hook) for tap, hook in hooks]
+        outputs: list[Tensor] = []
+        root = self._root
+        with root.trace(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False):
+            _intervene(steps)
+            outputs.append(root.output.logits)
+        return outputs[0]
+
+
+def _intervene(steps: Sequence[tuple[Any, str, Hook]]) -> None:
+    for envoy, end, hook in steps:
+        value = getattr(envoy, end)
+        if isinstance(value, tuple):
+            setattr(envoy, end, (hook(value[0]), *value[1:]))
+        else:
+            setattr(envoy, end, hook(value))

@@ -1,0 +1,1 @@
+"""Loading a Hugging Face model, and running it with hooks."""

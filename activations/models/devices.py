@@ -1,0 +1,40 @@
+"""Choose where, and in what precision, a model runs."""
+
+import torch
+
+from paradigms.errors import ModelError, OptionError, one_of
+
+DTYPES = ("float32", "float64", "bfloat16", "float16")
+
+
+def choose_dtype(request: str | torch.dtype) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, one_of("dtype", dtype_name(request), DTYPES))
+    return dtype
+
+
+def dtype_name(dtype: str | torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def choose_device(request: str | torch.device | None) -> torch.device:
+    """CUDA, else MPS, else the CPU; or the device asked for, if this machine has it."""
+    counts = {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    present = [name for name, count in counts.items() if count]
+    if request is None or request == "auto":
+        return torch.device(present[0])
+    try:
+        device = torch.device(request)
+    except (RuntimeError, TypeError):
+        raise OptionError(f"Unknown device {request!r}: use cpu, cuda, cuda:N or mps.") from None
+    if (device.index or 0) >= counts.get(device.type, 0):
+        names = [f"cuda:{index}" for index in range(counts["cuda"])]
+        names += [name for name in present if name != "cuda"]
+        raise ModelError(
+            f"This machine has no device {device}: use {' or '.join(names)}, or leave the device "
+            "to be chosen automatically."
+        )
+    return device

@@ -1,0 +1,91 @@
+"""A loaded model: its network, its tokenizer, and the identity that results are filed under."""
+
+from typing import Any
+
+import torch
+
+from activations.backends.base import BackendName
+from activations.models.checks import checked_network
+from activations.models.copies import untrained_twin, working_copy
+from activations.models.devices import dtype_name
+from activations.models.identity import model_fingerprint
+from activations.models.network import Network
+from activations.sites import Kind
+from activations.tokens.tokenizer import Tokenizer
+
+
+class Model:
+    """A causal or masked language model, as `load_model` returns it.
+
+    `name`, `revision`, `kind`, `backend`, `device`, `dtype`, `layers` and `provenance` are public.
+    """
+
+    def __init__(
+        self,
+        module: Any,
+        tokenizer: Tokenizer,
+        *,
+        name: str,
+        revision: str | None,
+        kind: Kind,
+        backend: BackendName,
+        device: torch.device,
+        dtype: torch.dtype,
+        borrowed: bool,
+    ) -> None:
+        self.name, self.revision, self.kind, self.backend = name, revision, kind, backend
+        self.device, self.dtype, self.tokenizer = device, dtype, tokenizer
+        self._module, self._borrowed = module, borrowed
+        self._weights = model_fingerprint(module)
+        self.network = self._build()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self.name}: {self.kind}, {self.layers} layers, {dtype_name(self.dtype)} on "
+            f"{self.device}, through {self.backend}>"
+        )
+
+    @property
+    def layers(self) -> int:
+        """The number of blocks."""
+        return self.network.architecture.blocks
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """All that can change a number. Stored results are reused only where this is equal."""
+        return {
+            "weights": self._weights,
+            "tokenizer": self.tokenizer.fingerprint,
+            "kind": self.kind,
+            "dtype": dtype_name(self.dtype),
+            "device": self.device.type,
+            "backend": self.backend,
+        }
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "revision": self.revision,
+            "architecture": self.network.architecture.name,
+            "layers": self.layers,
+            **self.identity,
+            "bos_token": self.tokenizer.bos_token,
+            "pll_variant": "original" if self.kind == "masked" else None,
+        }
+
+    def refresh(self) -> None:
+        """Catch up with a module that its owner has trained or hooked since it was loaded."""
+        if self._borrowed and (weights := model_fingerprint(self._module)) != self._weights:
+            self.network = self._build()
+            self._weights = weights
+
+    def untrained(self, *, seed: int) -> Network:
+        with torch.inference_mode(False):
+            twin = untrained_twin(self._module, seed=seed)
+            return Network(working_copy(twin, device=self.device, dtype=self.dtype), self.backend)
+
+    def _build(self) -> Network:
+        with torch.inference_mode(False):
+            module = working_copy(self._module, device=self.device, dtype=self.dtype)
+            return checked_network(module, self.backend, self.kind)

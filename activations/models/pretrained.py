@@ -1,0 +1,98 @@
+"""Read a model and its tokenizer from a folder or the Hugging Face hub. No remote code runs."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from activations.models.architectures import declared_kind
+from paradigms.errors import ModelError, PairprobeError, first_line
+
+
+def read_pretrained(
+    source: str, *, revision: str | None, dtype: torch.dtype, progress: bool
+) -> Any:
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
+
+    with _reading(source, progress=progress):
+        options = {"revision": revision, "trust_remote_code": False}
+        config = AutoConfig.from_pretrained(source, **options)
+        auto = AutoModelForMaskedLM if declared_kind(config) == "masked" else AutoModelForCausalLM
+        module, report = auto.from_pretrained(
+            source, config=config, dtype=dtype, output_loading_info=True, **options
+        )
+    if missing := sorted(report["missing_keys"]):
+        # transformers fills them with random numbers, and scores would still look plausible.
+        raise ModelError(
+            f"{source} lacks {len(missing)} of the language model's weights, such as {missing[0]}: "
+            "use a checkpoint that was saved with its language-modelling head."
+        )
+    return module
+
+
+def read_tokenizer(source: str, *, revision: str | None, progress: bool) -> Any:
+    from transformers import AutoTokenizer
+
+    with _reading(source, progress=progress):
+        return AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
+
+
+@contextmanager
+def _reading(source: str, *, progress: bool) -> Iterator[None]:
+    """Keep the libraries' reports to ourselves, and turn their failures into one line."""
+    from transformers.utils import logging as transformers_logging
+
+    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
+    levels = [logger.level for logger in loggers]
+    hide_bars = not progress and transformers_logging.is_progress_bar_enabled()
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    if hide_bars:
+        transformers_logging.disable_progress_bar()
+    try:
+        yield
+    except PairprobeError:
+        raise
+    except Exception as error:  # Each of the hub, safetensors and tokenizers has its own types.
+        raise ModelError(_explain(source, error)) from error
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        if hide_bars:
+            transformers_logging.enable_progress_bar()
+
+
+def _explain(source: str, error: BaseException) -> str:
+    causes = list(_chain(error))
+    names = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
+    statuses = {getattr(getattr(cause, "response", None), "status_code", 0) for cause in causes}
+    if "custom code" in str(error):
+        return f"{source} needs code of its own, which we never run unasked: load it yourself."
+    if Path(source).is_dir():
+        if not (Path(source) / "config.json").exists():
+            return f"{source} has no config.json: give a folder written by save_pretrained."
+        return f"Cannot load the model in {source} ({first_line(error)}): check its files."
+    if "HFValidationError" in names:
+        return f"There is no model folder {source!r}, nor is that a hub name: check the path."
+    if "RevisionNotFoundError" in names:
+        return f"{source} has no such revision on the Hugging Face hub: check the revision."
+    if statuses & {401, 403, 404}:
+        return (
+            f"There is no model folder {source!r}, and the Hugging Face hub offers no model of "
+            "that name: check the name, or log in with `hf auth login` if it is private or gated."
+        )
+    if names & {"LocalEntryNotFoundError", "OfflineModeIsEnabled", "TransportError"}:
+        return (
+            f"Cannot reach the Hugging Face hub, and {source} is not in the local cache: connect "
+            "to the network, or give a model folder."
+        )
+    return f"Cannot load {source} ({first_line(error)}): check the name, or give a model folder."
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

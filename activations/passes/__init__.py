@@ -1,0 +1,1 @@
+"""Forward passes over many sentences: batching, log-probabilities and pooling."""

@@ -1,0 +1,95 @@
+"""Write a store part by part. A part is whole or absent, so a rerun does only what is missing."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from einops import rearrange
+from numpy.typing import NDArray
+
+from activations.files import published
+from activations.sites import Point
+from activations.store import layout
+from activations.store.layout import Bag, Features, Header
+from paradigms.errors import ModelError, StorageError
+from paradigms.pairs import Pair
+
+_CHUNK_BYTES = 1 << 18
+
+
+def claim(folder: Path, settings: Mapping[str, Any], *, overwrite: bool) -> None:
+    """Make sure that whatever `folder` holds was written with these settings."""
+    for path in layout.part_paths(folder):
+        if overwrite:
+            path.unlink()
+            continue
+        found = layout.read_header(path).settings
+        if differing := [key for key in settings if found.get(key) != settings[key]]:
+            raise StorageError(
+                f"{folder} holds activations cached with a different {' and '.join(differing)} "
+                "setting: choose another folder, or ask to overwrite it."
+            )
+
+
+def write_part(
+    folder: Path,
+    header: Header,
+    *,
+    pairs: Sequence[Pair],
+    log_probs: Sequence[NDArray[np.float64] | None],
+    rows: Sequence[Bag],
+    arrays: Mapping[Features, Mapping[Point, NDArray[np.float32]]],
+    heads: int,
+) -> None:
+    """`log_probs` has two entries a pair, and each of `arrays` a row for each of `rows`."""
+    with (
+        published(layout.part_path(folder, header.part)) as draft,
+        h5py.File(draft, "w", locking=False) as file,
+    ):
+        file.attrs.update(format=layout.FORMAT, version=layout.VERSION)
+        file.attrs.update(part=header.part, parts=header.parts)
+        file.attrs.update(settings=json.dumps(header.settings))
+        file.attrs.update(provenance=json.dumps(header.provenance))
+        _put(file, "pairs", _text([json.dumps(p.to_record(), ensure_ascii=False) for p in pairs]))
+        known = [np.empty(0) if values is None else values for values in log_probs]
+        _put(file, "log_probs/values", np.concatenate(known))
+        _put(file, "log_probs/counts", np.array([len(values) for values in known]).reshape(-1, 2))
+        for pooling in header.settings["pooling"]:
+            chosen = [index for index, bag in enumerate(rows) if bag.pooling == pooling]
+            _put(file, f"rows/{pooling}/pair", np.array([rows[i].pair for i in chosen], np.int64))
+            _put(file, f"rows/{pooling}/side", np.array([rows[i].side for i in chosen], np.int8))
+            _put(file, f"rows/{pooling}/label", _text([rows[i].label for i in chosen]))
+            for features, by_point in arrays.items():
+                for point, array in by_point.items():
+                    values = _checked(array[chosen], features, point)
+                    if point.site == "head":
+                        values = rearrange(values, "row (head width) -> row head width", head=heads)
+                    _put(file, layout.dataset_name(features, point, pooling), values)
+
+
+def _checked(values: NDArray[np.float32], features: Features, point: Point) -> NDArray[np.float32]:
+    if not np.isfinite(values).all():
+        raise ModelError(
+            f"The {features} activations of {point} are not finite: use float32, and check the "
+            "weights for NaN."
+        )
+    return values
+
+
+def _text(strings: Sequence[str]) -> NDArray[Any]:
+    """Fixed-length UTF-8, since HDF5 cannot checksum strings of variable length."""
+    encoded = [string.encode() for string in strings]
+    return np.array(encoded, h5py.string_dtype("utf-8", max(map(len, encoded), default=1)))
+
+
+def _put(file: h5py.File, name: str, values: NDArray[Any]) -> None:
+    if not values.size:
+        file[name] = values
+        return
+    # HDF5 stores whole chunks, so they divide the rows evenly.
+    pieces = -(-values.nbytes // _CHUNK_BYTES)
+    chunk = (-(-len(values) // pieces), *values.shape[1:])
+    file.create_dataset(name, data=values, chunks=chunk, fletcher32=True)

@@ -1,0 +1,1 @@
+"""Tokens, their character spans, and their alignment with regions."""
