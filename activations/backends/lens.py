@@ -46,7 +46,9 @@ class LensBackend:
     def _hook_point(self, tap: Tap) -> Any:
         component = self._components.get(id(self._originals[tap.path]))
         if component is None:
-            raise ModelError(f"TransformerLens has no hook at {tap.path}: use the nnsight back end.")
+            raise ModelError(
+                f"TransformerLens has no hook at {tap.path}: use the nnsight back end."
+            )
         return component.hook_in if tap.end == "input" else component.hook_out
 
 

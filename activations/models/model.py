@@ -12,6 +12,7 @@ from activations.models.identity import model_fingerprint
 from activations.models.network import Network
 from activations.sites import Kind
 from activations.tokens.tokenizer import Tokenizer
+from paradigms.errors import OptionError
 
 
 class Model:
@@ -74,11 +75,15 @@ class Model:
             "pll_variant": "original" if self.kind == "masked" else None,
         }
 
-    def refresh(self) -> None:
-        """Catch up with a module that its owner has trained or hooked since it was loaded."""
-        if self._borrowed and (weights := model_fingerprint(self._module)) != self._weights:
-            self.network = self._build()
-            self._weights = weights
+    @staticmethod
+    def current(model: object) -> "Model":
+        """`model`, caught up with a module that its owner has trained or hooked since loading."""
+        if not isinstance(model, Model):
+            raise OptionError(f"Expected a model from load_model, not a {type(model).__name__}.")
+        if model._borrowed and (weights := model_fingerprint(model._module)) != model._weights:
+            model.network = model._build()
+            model._weights = weights
+        return model
 
     def untrained(self, *, seed: int) -> Network:
         with torch.inference_mode(False):

@@ -1,7 +1,8 @@
 """A model made ready to run: one forward pass, with hooks at sites, to log-probabilities."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -58,6 +59,17 @@ class Network:
                 raise ModelError(f"This model never computes {min(silent)}: choose another site.")
             precise = logits.to(torch.promote_types(logits.dtype, torch.float32))
             return precise.log_softmax(-1).gather(1, rows.targets[:, None])[:, 0]
+
+    def widths(self, points: Iterable[Point]) -> dict[Point, int]:
+        """The size of each point's last axis, found by a short pass."""
+        found: dict[Point, int] = {}
+
+        def measure(point: Point, activation: Tensor) -> Tensor:
+            found[point] = activation.shape[-1]
+            return activation
+
+        self.log_probs(Rows.intact([(0, 0)]), {point: partial(measure, point) for point in points})
+        return found
 
     @contextmanager
     def _head_reading(self, rows: Rows) -> Iterator[None]:

@@ -1,10 +1,10 @@
 """The store's format: a folder of HDF5 parts, each a run of consecutive pairs.
 
-    attributes                                   format, version, part, parts, settings, provenance
-    pairs                                        one JSON record per pair
-    log_probs/{values,counts}                    token log-probabilities; a count of 0 if unscored
-    rows/{pooling}/{pair,side,label}             what each row of the arrays below is
-    activations/{features}/{site}/{pooling}/{layer:03d}     (row, width), or (row, head, width)
+attributes                                   format, version, part, parts, settings, provenance
+pairs                                        one JSON record per pair
+log_probs/{values,counts}                    token log-probabilities; a count of 0 if unscored
+rows/{pooling}/{pair,side,label}             what each row of the arrays below is
+activations/{features}/{site}/{pooling}/{layer:03d}     (row, width), or (row, head, width)
 """
 
 import json

@@ -72,6 +72,15 @@ class ActivationStore:
         self._require("site", site, self.sites)
         return list(self.settings["layers"][site])
 
+    def has(self, position: str) -> NDArray[np.bool_]:
+        """For each pair, whether both its sentences have tokens at `position`."""
+        pooling, present = self._pooling(position), np.zeros(len(self.suite), bool)
+        for path, start in zip(self._paths, self._starts, strict=False):
+            with layout.open_part(path) as file:
+                index = file[f"rows/{pooling}"]
+                present[start + index["pair"][()][index["label"].asstr()[()] == position]] = True
+        return present
+
     def read(
         self,
         *,
@@ -85,9 +94,7 @@ class ActivationStore:
 
         `pairs` are indices into `suite`. A pair that lacks the region on either side is NaN.
         """
-        self._require("position", position, self.positions)
-        pooling: Pooling = "mean" if position == "mean" else "region"
-        pooling = "last" if position == "last" else pooling
+        pooling = self._pooling(position)
         name = self._dataset(features, site, layer, pooling)
         wanted = np.arange(len(self.suite)) if pairs is None else np.asarray(pairs)
         owners = self._owners(wanted)
@@ -118,6 +125,10 @@ class ActivationStore:
             sides = file["rows/token/side"][()]
             good, bad = (file[name][np.flatnonzero(mine & (sides == side))] for side in (0, 1))
         return good, bad
+
+    def _pooling(self, position: str) -> Pooling:
+        self._require("position", position, self.positions)
+        return "mean" if position == "mean" else "last" if position == "last" else "region"
 
     def _owners(self, pairs: NDArray[Any]) -> NDArray[np.intp]:
         if pairs.dtype.kind not in "iu" or not 0 <= pairs.min() <= pairs.max() < len(self.suite):

@@ -39,7 +39,9 @@ def align(pair: Pair, sentences: tuple[Sentence, Sentence]) -> Alignment:
     edits = [r.name for r in pair.regions if len(set(pair.texts(r))) > 1]
     homes = [_homes(pair, side, sentences[side]) for side in (0, 1)]
     good, bad = (_signatures(pair, side, sentences[side], homes[side], edits) for side in (0, 1))
-    matched = [(position, bad[signature]) for signature, position in good.items() if signature in bad]
+    matched = [
+        (position, bad[signature]) for signature, position in good.items() if signature in bad
+    ]
     labels: tuple[list[str], list[str]] = ([], [])
     for side in (0, 1):
         shared = {match[side] for match in matched}

@@ -1,0 +1,78 @@
+"""Score minimal pairs with a language model, then probe and patch to find where the grammar is.
+
+What `__all__` lists is public. Names load on first use, so that importing this package is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from paradigms.errors import PairprobeError, PairprobeWarning
+
+if TYPE_CHECKING:
+    from activations.models.loading import load_model
+    from activations.models.model import Model
+    from activations.store.reader import ActivationStore, open_activations
+    from paradigms.loading import load_suite
+    from paradigms.pairs import Pair
+    from paradigms.regions import Region
+    from paradigms.suite import Suite
+    from probe.patching.job import patch
+    from probe.patching.result import Effects
+    from probe.probing.job import sweep
+    from probe.probing.result import Probes
+    from probe.runs.result import Study, open_run
+    from probe.runs.whole_study import study
+    from probe.scoring.job import score
+    from probe.scoring.result import Scores
+
+__all__ = [
+    "ActivationStore",
+    "Effects",
+    "Model",
+    "Pair",
+    "PairprobeError",
+    "PairprobeWarning",
+    "Probes",
+    "Region",
+    "Scores",
+    "Study",
+    "Suite",
+    "load_model",
+    "load_suite",
+    "open_activations",
+    "open_run",
+    "patch",
+    "score",
+    "study",
+    "sweep",
+]
+
+_HOMES = {
+    "ActivationStore": "activations.store.reader",
+    "Effects": "probe.patching.result",
+    "Model": "activations.models.model",
+    "Pair": "paradigms.pairs",
+    "Probes": "probe.probing.result",
+    "Region": "paradigms.regions",
+    "Scores": "probe.scoring.result",
+    "Study": "probe.runs.result",
+    "Suite": "paradigms.suite",
+    "load_model": "activations.models.loading",
+    "load_suite": "paradigms.loading",
+    "open_activations": "activations.store.reader",
+    "open_run": "probe.runs.result",
+    "patch": "probe.patching.job",
+    "score": "probe.scoring.job",
+    "study": "probe.runs.whole_study",
+    "sweep": "probe.probing.job",
+}
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'probe' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,5 @@
+"""`python -m probe` is the `pairprobe` command."""
+
+from probe.cli.app import main
+
+main()

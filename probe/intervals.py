@@ -1,0 +1,73 @@
+"""95% intervals. These take arrays, and know nothing of models."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+_Z = float(stats.norm.ppf(0.975))
+_RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def wilson(share: float, count: float, *, quantile: float = _Z) -> Estimate:
+    """Wilson's (1927) score interval, which has a width at 0 and 1 too."""
+    weight = quantile**2 / count
+    centre = (share + weight / 2) / (1 + weight)
+    half = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return Estimate(share, max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half)))
+
+
+def mean_of_shares(shares: ArrayLike, counts: ArrayLike) -> Estimate:
+    """The unweighted mean of independent proportions, with their Wilson intervals combined.
+
+    This is Zou and Donner's (2008) recovery of variance estimates. It covers the sampling of items
+    within these groups, and not the choice of the groups.
+    """
+    rows = zip(np.ravel(shares), np.ravel(counts), strict=True)
+    value, low, high = np.array([wilson(share, count) for share, count in rows]).T
+    below, above = (
+        float(np.linalg.norm(gaps)) / len(value) for gaps in (value - low, high - value)
+    )
+    mean = float(value.mean())
+    return Estimate(mean, max(0.0, mean - below), min(1.0, mean + above))
+
+
+def clustered_share(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> Estimate:
+    """The mean of `values` in [0, 1], where those of one cluster are not independent.
+
+    Wilson's interval at the effective sample size, with a t quantile for the number of clusters,
+    after Korn and Graubard (1998). One cluster says nothing of the next, and gives [0, 1].
+    """
+    mean = float(values.mean())
+    _, members = np.unique(clusters, return_inverse=True)
+    count = int(members.max()) + 1
+    if count < 2:
+        return Estimate(mean, 0.0, 1.0)
+    totals = np.bincount(members, weights=values - mean)
+    variance = count / (count - 1) * float(totals @ totals) / len(values) ** 2
+    effective = min(len(values), mean * (1 - mean) / variance) if variance > 1e-18 else len(values)
+    return wilson(mean, effective, quantile=float(stats.t.ppf(0.975, count - 1)))
+
+
+def resampled_means(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Bootstrap means. Arrays of one length are resampled alike, so their means can be combined."""
+    return _resampling_weights(len(values)) @ values
+
+
+def percentiles(value: float, resampled: NDArray[np.float64]) -> Estimate:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return Estimate(value, float(low), float(high))
+
+
+@lru_cache(maxsize=8)
+def _resampling_weights(count: int) -> NDArray[np.float64]:
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    return draws / count

@@ -1,0 +1,1 @@
+"""Where is it used? Activation patching, exact and by attribution."""

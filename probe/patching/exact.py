@@ -1,0 +1,53 @@
+"""Exact patching: one run for each cell, batched, and started at the patched layer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+
+from einops import rearrange, reduce
+from torch import Tensor
+
+from activations.passes.batching import chunks, rows_per_batch
+from activations.sites import Point
+from probe.patching.design import Cell, Moves
+from probe.patching.unpatched import Unpatched
+
+# Layers share a pass until it has this many tokens: smaller products are bound by memory.
+_FEWEST_TOKENS = 256
+
+
+def patch_exactly(
+    runs: Unpatched, cells: Sequence[Cell], moves: Mapping[str, Moves]
+) -> dict[Cell, float]:
+    """The trial's metric with each cell patched on its own."""
+    metrics: dict[Cell, float] = {}
+    for batch in _batches(runs, cells):
+        hooks = {cell.point: partial(_patch, runs, batch, moves, cell.point) for cell in batch}
+        reads = runs.rerun(hooks, copies=len(batch)).cpu().double()
+        sums = reduce(reads, "(copy read) -> copy", "sum", copy=len(batch))
+        metrics.update(zip(batch, sums.tolist(), strict=True))
+    return metrics
+
+
+def _batches(runs: Unpatched, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
+    tokens = runs.rows.ids.numel()
+    size = rows_per_batch(runs.network, tokens=tokens, reads=len(runs.rows.targets))
+    waiting: list[Cell] = []
+    ordered = sorted(cells, key=lambda cell: cell.point.layer)
+    for _, layer in groupby(ordered, key=lambda cell: runs.start_of(cell.point)):
+        waiting += layer
+        if len(waiting) * tokens >= _FEWEST_TOKENS:
+            yield from chunks(waiting, size)
+            waiting = []
+    yield from chunks(waiting, size)
+
+
+def _patch(
+    runs: Unpatched, batch: Sequence[Cell], moves: Mapping[str, Moves], point: Point, value: Tensor
+) -> Tensor:
+    copies = rearrange(value.clone(), "(copy row) ... -> copy row ...", copy=len(batch))
+    for copy, cell in zip(copies, batch, strict=True):
+        if cell.point == point:
+            move, columns = moves[cell.region], runs.columns(cell)
+            copy[:, list(move), columns] = runs.source[point][:, list(move.values()), columns]
+    return rearrange(copies, "copy row ... -> (copy row) ...")

@@ -1,0 +1,115 @@
+"""One paradigm's cells at one site, with what may and may not be read from them."""
+
+from functools import cached_property
+from itertools import groupby
+
+import pandas as pd
+
+from paradigms.regions import ALL
+from probe.patching.summary import MAP, PREVIEW_BELOW
+
+
+def maps(effects: pd.DataFrame) -> list["EffectMap"]:
+    return [EffectMap(cells) for _, cells in effects.groupby(MAP, sort=False, dropna=False)]
+
+
+class EffectMap:
+    def __init__(self, cells: pd.DataFrame) -> None:
+        self._whole = whole = cells[cells["region"] == ALL].iloc[0]  # It has every pair.
+        self.suite: str = whole["suite"]
+        self.paradigm: str = whole["paradigm"]
+        self.site: str = whole["site"]
+        self.exact: bool = whole["method"] == "exact"
+        self.method = "exact" if self.exact else f"{whole['estimator']} attribution"
+        self.pairs = int(whole["pairs"])
+        self.in_shares: bool = whole["status"] == "share"
+        self.unit = "share restored" if self.in_shares else "nats restored"
+        self._cells = cells
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """What to draw, by `row` and `layer`: regions, or for heads each head over all regions."""
+        cells = self._cells.assign(row=self._cells["region"])
+        if self.site == "head":
+            cells = cells[cells["region"] == ALL]
+            cells = cells.assign(row="head " + cells["head"].astype(str))
+        if self.in_shares:
+            return cells.assign(value=cells["effect"])
+        nats = {"value": "restored", "low": "restored_low", "high": "restored_high"}
+        return cells.assign(**{name: cells[column] for name, column in nats.items()})
+
+    @property
+    def grid(self) -> pd.DataFrame:
+        grid = self.cells.pivot(index="row", columns="layer", values="value")
+        return grid.loc[self.cells["row"].unique()]
+
+    @property
+    def limit(self) -> float:
+        """The end of a colour scale that is centred on zero."""
+        if self.in_shares and self.site == "resid":
+            return 1.0
+        return max(float(self.cells["value"].abs().fillna(0).max()), 1e-3)
+
+    @property
+    def standing(self) -> str:
+        """How much the map rests on, for its title."""
+        text = f"{self.pairs} {'pair' if self.pairs == 1 else 'pairs'}"
+        text = f"preview ({text})" if self.pairs < PREVIEW_BELOW else text
+        return f"{text}, failed its check" if self.failed_check else text
+
+    @property
+    def finding(self) -> str:
+        """The region that restores most at each layer, or the reason why there is no finding."""
+        if self.pairs < PREVIEW_BELOW:
+            return self.standing
+        if not self.in_shares:
+            return "no clear gap to restore"
+        if self.failed_check:
+            return "attribution failed its check"
+        cells = self.cells[(self.cells["row"] != ALL) & ~self.cells["preview"]]
+        cells = cells[cells["low"] > 0].sort_values("value", ascending=False, kind="stable")
+        if cells.empty:
+            return "no single cell restores it"
+        if self.site != "resid":
+            top = cells.iloc[0]
+            return f"{top['row']} at layer {top['layer']} restores most ({top['value']:.2f})"
+        leaders = cells.drop_duplicates("layer").sort_values("layer")
+        steps = enumerate(zip(leaders["row"], leaders["layer"], strict=True))
+        stretches = groupby(steps, key=lambda step: (step[1][0], step[1][1] - step[0]))
+        spans = [(row, [layer for _, (_, layer) in run]) for (row, _), run in stretches]
+        text = ", ".join(f"{row} {k[0]}" + (f"–{k[-1]}" if k[1:] else "") for row, k in spans)
+        flagged = self._whole["punctuation_pairs"] * 2 > self.pairs
+        return text + (" (measured on punctuation)" if flagged else "")
+
+    @property
+    def notes(self) -> list[str]:
+        whole = self._whole
+        notes = [
+            f"On the shared tokens, good minus bad is {whole['source'] - whole['base']:.2f} nats; "
+            f"the other tokens make up {whole['rest']:.2f} more."
+        ]
+        if self.pairs < PREVIEW_BELOW:
+            notes.append(f"A preview: fewer than {PREVIEW_BELOW} pairs yield no finding.")
+        if not self.in_shares:
+            notes.append("That gap is not clearly positive, so cells give nats and not shares.")
+        if count := whole["unequal_pairs"]:
+            notes.append(
+                f"Token counts differ in {count} of {self.pairs} pairs. There, “all” need not reach "
+                "1 before the last layer, and early layers include a shift of position."
+            )
+        if count := whole["punctuation_pairs"]:
+            notes.append(f"In {count} of {self.pairs} pairs the metric is only punctuation.")
+        if self.cells["pairs"].where(lambda pairs: pairs > 0).nunique() > 1:
+            notes.append("Pairs are cut in different ways, so rows rest on different pairs.")
+        if not self.exact:
+            verdict = "passed" if whole["check_passed"] else "failed: patch exactly instead"
+            notes.append(f"Its check against exact patching ({self.agreement}) {verdict}.")
+        return notes
+
+    @property
+    def agreement(self) -> str:
+        return f"r = {self._whole['check_r']:.2f}, relative error {self._whole['check_error']:.2f}"
+
+    @property
+    def failed_check(self) -> bool:
+        return not self.exact and not self._whole["check_passed"]

@@ -1,0 +1,1 @@
+"""Where can it be decoded? Probes over cached activations, beside their baselines."""

@@ -1,0 +1,1 @@
+"""Findings, plots and the HTML report, all derived from result tables."""

@@ -1,0 +1,72 @@
+"""One row for each paradigm: its accuracy, its probe beside the baselines, and its patching."""
+
+import pandas as pd
+
+from probe.patching.maps import maps
+from probe.patching.result import Effects
+from probe.probing.result import Probes, peaks
+from probe.scoring.result import Scores
+
+_KEY = ["suite", "paradigm"]
+_COLUMNS = [*_KEY, "pairs", "accuracy", "low", "high", "ties"]
+_COLUMNS += ["probed", "probe", "peak_layer", "untrained", "surface", "patching"]
+
+HEADINGS = ["Paradigm", "Accuracy [95%]", "Probe (layer)", "Untrained", "Surface", "Patching"]
+LEGEND = (
+    "Probe: the best layer's accuracy on held-out pairs. It shows learning only where it beats "
+    "the untrained model and surface n-grams. Patching: the region that restores most, by layer."
+)
+
+
+def findings(scores: Scores | None, probes: Probes | None, effects: Effects | None) -> pd.DataFrame:
+    """Of several analyses, this shows resid; then the exact, the largest and the most recent."""
+    tables = [
+        *([scores.accuracy("paradigm").drop_duplicates(_KEY)] if scores else []),
+        *([_probing(probes)] if probes else []),
+        *([_patching(effects)] if effects else []),
+    ]
+    rows: dict[tuple[str, str], dict[str, object]] = {}
+    for table in tables:
+        for row in table.to_dict("records"):
+            rows.setdefault((row["suite"], row["paradigm"]), {}).update(row)
+    frame = pd.DataFrame(list(rows.values()), columns=_COLUMNS)
+    return frame.astype(dict.fromkeys(("pairs", "ties", "peak_layer"), "Int64"))
+
+
+def as_text(frame: pd.DataFrame) -> list[list[str]]:
+    """The findings under `HEADINGS`, for the terminal and the report alike."""
+
+    def text(template: str, *values: object) -> str:
+        return "–" if any(pd.isna(value) for value in values) else template.format(*values)
+
+    several = frame["suite"].nunique() > 1
+    return [
+        [
+            f"{row.suite}/{row.paradigm}" if several else row.paradigm,
+            text("{:.2f} [{:.2f}, {:.2f}]", row.accuracy, row.low, row.high),
+            text("{:.2f} ({})", row.probe, row.peak_layer)
+            + ("" if pd.isna(row.probed) or row.probed == "resid, mean" else f" {row.probed}"),
+            text("{:.2f}", row.untrained),
+            text("{:.2f}", row.surface),
+            text("{}", row.patching),
+        ]
+        for row in frame.itertuples()
+    ]
+
+
+def _probing(probes: Probes) -> pd.DataFrame:
+    best = peaks(probes.frame[probes.frame["split"] == "pair"])
+    usual = (best["site"] == "resid") & (best["position"] == "mean")
+    best = pd.concat([best[~usual], best[usual]])  # Later rows win.
+    best = best.assign(paradigm=best["scope_name"], probe=best["model"])
+    best["probed"] = [f"{s}, {p}" for s, p in zip(best["site"], best["position"], strict=True)]
+    return best[[*_KEY, "probed", "probe", "peak_layer", "untrained", "surface"]]
+
+
+def _patching(effects: Effects) -> pd.DataFrame:
+    ranked = sorted(maps(effects.frame), key=lambda m: (m.site == "resid", m.exact, m.pairs))
+    rows = [
+        (m.suite, m.paradigm, m.finding if m.site == "resid" else f"{m.site}: {m.finding}")
+        for m in ranked
+    ]
+    return pd.DataFrame(rows, columns=[*_KEY, "patching"])

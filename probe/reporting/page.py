@@ -1,0 +1,121 @@
+"""The report: one HTML page that needs nothing beside it, and runs no script."""
+
+import base64
+import io
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+from activations.files import published
+from paradigms.pairs import SIDES
+from paradigms.regions import cut
+from probe.patching.maps import EffectMap, maps
+from probe.probing.result import PANEL
+from probe.progress import progress_bar
+from probe.reporting.findings import HEADINGS, LEGEND, as_text
+from probe.reporting.plots import DIVERGING, draw_accuracy, draw_probes
+from probe.runs.result import Study
+
+_EXAMPLES_OF_EACH_OUTCOME = 2
+
+Section = dict[str, list[Any]]
+
+
+def write_report(run: Study, *, progress: bool) -> Path:
+    paradigms: dict[tuple[str, str], Section] = defaultdict(lambda: defaultdict(list))
+    for key in zip(run.frame["suite"], run.frame["paradigm"], strict=True):
+        paradigms[key]["examples"] = []
+    if run.scores:
+        for key, pairs in run.scores.frame.groupby(["suite", "paradigm"], sort=False):
+            paradigms[key]["examples"] = _examples(pairs)
+    for found in maps(run.effects.frame) if run.effects else []:
+        paradigms[found.suite, found.paradigm]["maps"].append(_map(found))
+    across: list[str] = []
+    panels = [p for _, p in run.probes.frame.groupby(PANEL, sort=False)] if run.probes else []
+    with progress_bar("Report", len(panels), show=progress) as advance:
+        for panel in panels:
+            suite, scope, name = panel[["suite", "scope", "scope_name"]].iloc[0]
+            place = paradigms[suite, name]["curves"] if scope == "paradigm" else across
+            place.append(_image(draw_probes, panel))
+            advance(1)
+    accuracy = run.scores.accuracy("phenomenon") if run.scores else None
+    page = _template().render(
+        run=run.provenance,
+        headings=HEADINGS,
+        legend=LEGEND,
+        findings=as_text(run.frame),
+        scoring=run.scores.provenance["settings"] if run.scores else None,
+        cautions=run.cautions,
+        accuracy=[] if accuracy is None else accuracy.to_dict("records"),
+        accuracy_image=None if accuracy is None else _image(draw_accuracy, accuracy),
+        across=across,
+        paradigms=paradigms,
+        skipped=run.skipped.groupby(["analysis", "suite", "scope_name", "reason"], sort=False)[
+            "item"
+        ].agg(list),
+    )
+    with published(run.report) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return run.report
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html.j2")
+
+
+def _image(draw: Callable[[Figure, pd.DataFrame], None], table: pd.DataFrame) -> str:
+    """An SVG whose text stays text, so that the browser's fonts draw any script."""
+    figure, svg = Figure(layout="constrained"), io.BytesIO()
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "pairprobe"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph .* missing from")
+        draw(figure, table)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _examples(pairs: pd.DataFrame) -> list[dict[str, Any]]:
+    """The first few pairs of each outcome, each sentence cut round what differs."""
+    examples = []
+    for row in pairs.groupby("outcome").head(_EXAMPLES_OF_EACH_OUTCOME).to_dict("records"):
+        prefix, *_, suffix = cut(row["sentence_good"], row["sentence_bad"])
+        for index, side in enumerate(SIDES):
+            text, (start, end) = row[f"sentence_{side}"], suffix.spans[index]
+            first, last = prefix.spans[index][1], start if start < end else len(text)
+            row[side] = text[:first], text[first:last], text[last:]
+        examples.append(row)
+    return examples
+
+
+def _map(found: EffectMap) -> dict[str, Any]:
+    cells = {(c["row"], c["layer"]): _cell(c, found.limit) for c in found.cells.to_dict("records")}
+    return {"map": found, "rows": found.grid.index, "layers": found.grid.columns, "cells": cells}
+
+
+def _cell(cell: dict[str, Any], limit: float) -> dict[str, str]:
+    if not cell["pairs"]:
+        return {"text": "–", "style": "", "title": "Not defined: the region is empty on one side"}
+    title = f"{cell['restored']:.3f} nats restored, over {cell['pairs']} pairs"
+    if pd.isna(cell["value"]):
+        return {"text": "n/a", "style": "", "title": f"{title}, whose gap is not clearly positive"}
+    if not pd.isna(cell["low"]):
+        title = f"95% interval {cell['low']:.2f} to {cell['high']:.2f}; {title}"
+    strength = min(max(cell["value"] / limit, -1.0), 1.0)
+    style = f"background:{to_hex(DIVERGING(0.5 + strength / 2))}"
+    style += ";color:#fff" if abs(strength) > 0.6 else ""
+    return {"text": f"{cell['value']:z.2f}", "style": style, "title": title}

@@ -1,0 +1,82 @@
+"""What every result has: a table, its provenance, a readable form and a plot."""
+
+import html
+import platform
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from paradigms.suite import Suite
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LIBRARIES = (
+    "pairprobe",
+    "torch",
+    "transformers",
+    "tokenizers",
+    "transformer-lens",
+    "nnsight",
+    "scikit-learn",
+    "numpy",
+)
+
+SKIPPED_COLUMNS = ["analysis", "suite", "scope_name", "item", "reason"]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(ABC):
+    frame: pd.DataFrame
+    provenance: Mapping[str, Any]
+
+    def plot(self) -> "Figure":
+        """A new pyplot figure, to show or save."""
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(layout="constrained")
+        self._draw(figure)
+        return figure
+
+    def __repr__(self) -> str:
+        table = self._digest().to_string(index=False, max_rows=30, float_format="{:.3f}".format)
+        return f"{self._title}\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self._digest().to_html(index=False, max_rows=30, float_format="{:.3f}".format)
+        return f"<p><strong>{html.escape(self._title)}</strong></p>{table}"
+
+    @property
+    def _title(self) -> str:
+        return f"{type(self).__name__} of {self.provenance['model']['name']}"
+
+    @abstractmethod
+    def _digest(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _draw(self, figure: "Figure") -> None: ...
+
+
+def provenance(model: Mapping[str, Any], suite: Suite, **settings: object) -> dict[str, Any]:
+    names = list(dict.fromkeys(pair.suite for pair in suite))
+    return {
+        "model": dict(model),
+        "data": {"suites": names, "pairs": len(suite), "fingerprint": suite.fingerprint},
+        "settings": settings,
+        "libraries": dict(_library_versions()),
+    }
+
+
+def skipped_frame(rows: Iterable[tuple[str, str, str, str, str]]) -> pd.DataFrame:
+    """What an analysis left out, and why."""
+    return pd.DataFrame(list(rows), columns=SKIPPED_COLUMNS, dtype="string")
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}

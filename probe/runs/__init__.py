@@ -1,0 +1,1 @@
+"""Run folders, and the steps of a study that fill them."""

@@ -1,0 +1,150 @@
+"""A run folder: `run.json`, the result tables, and the rules that keep them of one model."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import pandas as pd
+
+from activations.files import exclusive, published
+from activations.store.layout import part_paths
+from paradigms.errors import StorageError, first_line
+from paradigms.fingerprints import fingerprint
+from paradigms.pairs import KEY_COLUMNS
+from paradigms.suite import Suite
+
+FORMAT = "pairprobe.run"
+VERSION = 1
+
+Table = Literal["pairs", "scores", "tokens", "probes", "effects", "pair_effects", "skipped"]
+Analysis = Literal["score", "sweep", "patch"]
+
+_WAY_OUT = "choose another folder, or ask to overwrite it"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.activations = path / "activations"
+        self.journal = path / "journal.sqlite"
+        self.report = path / "report.html"
+        self._manifest = path / "run.json"
+
+    @property
+    def started(self) -> bool:
+        return self._manifest.exists()
+
+    def manifest(self) -> dict[str, Any]:
+        if not self.started:
+            raise StorageError(
+                f"{self.path} is not a run folder, having no run.json: check the path."
+            )
+        try:
+            manifest: dict[str, Any] = json.loads(self._manifest.read_text(encoding="utf-8"))
+            ours, version = manifest["format"] == FORMAT, manifest["version"]
+        except (OSError, ValueError, KeyError, TypeError):
+            ours, version = False, 0
+        if not ours:
+            raise StorageError(f"{self._manifest} is damaged, or not pairprobe's: {_WAY_OUT}.")
+        if version > VERSION:
+            raise StorageError(
+                f"{self.path} has format version {version}, and this pairprobe reads up to "
+                f"{VERSION}: upgrade pairprobe."
+            )
+        return manifest
+
+    def read(self, table: Table) -> pd.DataFrame | None:
+        path = self._table(table)
+        try:
+            return pd.read_parquet(path, page_checksum_verification=True) if path.exists() else None
+        except (OSError, ValueError) as error:
+            raise StorageError(
+                f"{path} is damaged ({first_line(error)}): delete it, and rerun what wrote it."
+            ) from error
+
+    def write(self, table: Table, frame: pd.DataFrame) -> None:
+        with published(self._table(table)) as draft:
+            frame.to_parquet(draft, index=False, write_page_checksum=True)
+
+    def add(self, table: Table, frame: pd.DataFrame, *, key: Sequence[str]) -> None:
+        """Append rows. An older row goes only if a new one has the same `key`."""
+        if frame.empty:
+            return
+        if (old := self.read(table)) is not None:
+            frame = pd.concat([old, frame], ignore_index=True).drop_duplicates(key, keep="last")
+        self.write(table, frame)
+
+    def record(self, analysis: Analysis, provenance: Mapping[str, Any]) -> None:
+        """Note how an analysis was last run. The top of the manifest repeats the scoring's data."""
+        manifest = self.manifest()
+        manifest["analyses"][analysis] = {k: v for k, v in provenance.items() if k != "model"}
+        lead = manifest["analyses"].get("score", provenance)
+        manifest |= {"data": lead["data"], "seed": lead["settings"]["seed"]}
+        self._write_manifest(manifest | {"libraries": provenance["libraries"]})
+
+    @contextmanager
+    def writing(
+        self, identity: Mapping[str, str], suite: Suite, *, overwrite: bool
+    ) -> Iterator[None]:
+        """Be the folder's only writer, once it is sure to hold nothing of another model."""
+        with exclusive(self.path):
+            if overwrite:
+                self._clear()
+            if self.started:
+                self._check_model(identity)
+            elif strangers := [path for path in self._files() if path.exists()]:
+                raise StorageError(f"{strangers[0]} belongs to no run that we know: {_WAY_OUT}.")
+            self._check_pairs(suite)
+            yield
+
+    def begin(self, model: Mapping[str, Any], suite: Suite) -> None:
+        """Bind the folder to the model and the pairs, once nothing stands in the way of the work."""
+        if not self.started:
+            self._write_manifest(
+                {"format": FORMAT, "version": VERSION, "model": dict(model), "analyses": {}}
+            )
+        self.add("pairs", _pairs_table(suite), key=KEY_COLUMNS)
+
+    def check_scores(self, scored: Suite) -> None:
+        """The score table may be written again, but only if it loses no pair."""
+        if (old := self.read("scores")) is not None:
+            keys = {pair.key for pair in scored}
+            if not keys.issuperset(old[KEY_COLUMNS].itertuples(index=False, name=None)):
+                raise StorageError(f"{self.path} holds the scores of other pairs: {_WAY_OUT}.")
+
+    def _check_model(self, identity: Mapping[str, str]) -> None:
+        found = self.manifest()["model"]
+        if differing := [name for name in identity if found.get(name) != identity[name]]:
+            raise StorageError(
+                f"{self.path} holds results of {found['name']}, and this run differs in "
+                f"{' and '.join(differing)}: {_WAY_OUT}."
+            )
+
+    def _check_pairs(self, suite: Suite) -> None:
+        if (old := self.read("pairs")) is not None:
+            both = old.merge(_pairs_table(suite), on=KEY_COLUMNS)
+            changed = both[both["fingerprint_x"] != both["fingerprint_y"]]
+            if not changed.empty:
+                name = "/".join(changed[KEY_COLUMNS].iloc[0])
+                raise StorageError(f"{self.path} holds another version of pair {name}: {_WAY_OUT}.")
+
+    def _clear(self) -> None:
+        """Remove our own files and no others. The manifest goes last: it vouches for the rest."""
+        for path in (*part_paths(self.activations), *self._files(), self._manifest):
+            path.unlink(missing_ok=True)
+
+    def _files(self) -> list[Path]:
+        return [*map(self._table, get_args(Table)), self.journal, self.report]
+
+    def _table(self, table: str) -> Path:
+        return self.path / f"{table}.parquet"
+
+    def _write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        with published(self._manifest) as draft:
+            draft.write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
+
+
+def _pairs_table(suite: Suite) -> pd.DataFrame:
+    return suite.frame.assign(fingerprint=[fingerprint(pair.to_record()) for pair in suite])

@@ -1,0 +1,101 @@
+"""The results of a run folder, together."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from paradigms.errors import StorageError
+from probe.patching.result import Effects
+from probe.probing.result import Probes
+from probe.reporting.findings import findings
+from probe.results import Result, skipped_frame
+from probe.runs.folder import Analysis, RunFolder, Table
+from probe.scoring.result import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Study(Result):
+    """`frame` has a row of findings per paradigm. An analysis that yielded nothing is None."""
+
+    path: Path
+    scores: Scores | None
+    probes: Probes | None
+    effects: Effects | None
+    skipped: pd.DataFrame
+
+    @property
+    def report(self) -> Path:
+        return RunFolder(self.path).report
+
+    @property
+    def cautions(self) -> list[str]:
+        return self.scores.cautions if self.scores else []
+
+    def _digest(self) -> pd.DataFrame:
+        return self.frame
+
+    def _draw(self, figure: "Figure") -> None:
+        first = self.scores or self.probes or self.effects
+        if first is not None:
+            first._draw(figure)
+
+
+def gather(
+    folder: RunFolder,
+    scores: Scores | None,
+    probes: Probes | None,
+    effects: Effects | None,
+    skipped: pd.DataFrame,
+) -> Study:
+    probes = None if probes is None or probes.frame.empty else probes
+    effects = None if effects is None or effects.frame.empty else effects
+    return Study(
+        frame=findings(scores, probes, effects),
+        provenance=folder.manifest(),
+        path=folder.path,
+        scores=scores,
+        probes=probes,
+        effects=effects,
+        skipped=skipped,
+    )
+
+
+def open_run(path: str | os.PathLike[str]) -> Study:
+    """All the results that a run folder holds. Needs no model."""
+    folder = RunFolder(Path(path).expanduser())
+    manifest = folder.manifest()
+    if not manifest["analyses"]:
+        raise StorageError(f"{folder.path} holds no finished result: rerun the command to resume.")
+    skipped = folder.read("skipped")
+    skipped = skipped_frame([]) if skipped is None else skipped
+
+    def parts(analysis: Analysis, **tables: Table) -> Mapping[str, Any]:
+        frames = {field: folder.read(table) for field, table in tables.items()}
+        if analysis not in manifest["analyses"] or frames["frame"] is None:
+            return {}
+        if lost := [tables[field] for field, frame in frames.items() if frame is None]:
+            raise StorageError(f"{folder.path} has lost {lost[0]}.parquet: rerun what wrote it.")
+        return frames | {
+            "provenance": {"model": manifest["model"], **manifest["analyses"][analysis]}
+        }
+
+    def skipped_by(analysis: str) -> pd.DataFrame:
+        return skipped[skipped["analysis"] == analysis].reset_index(drop=True)
+
+    scores = parts("score", frame="scores", tokens="tokens")
+    probes = parts("sweep", frame="probes")
+    effects = parts("patch", frame="effects", per_pair="pair_effects")
+    return gather(
+        folder,
+        Scores(**scores) if scores else None,
+        Probes(**probes, skipped=skipped_by("probe")) if probes else None,
+        Effects(**effects, skipped=skipped_by("patch")) if effects else None,
+        skipped,
+    )

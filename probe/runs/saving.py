@@ -1,0 +1,72 @@
+"""Open a run folder for some jobs, and put their results into its tables."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from activations.files import exclusive
+from activations.store.reader import ActivationStore
+from activations.store.writer import claim
+from probe.journal import Journal, open_journal
+from probe.patching import summary
+from probe.patching.result import Effects
+from probe.probing import result as probing
+from probe.results import SKIPPED_COLUMNS
+from probe.runs.folder import RunFolder
+from probe.scoring.result import Scores
+
+if TYPE_CHECKING:  # A sweep needs no torch.
+    from activations.models.model import Model
+    from paradigms.suite import Suite
+    from probe.scoring.job import ScoringJob
+
+
+@contextmanager
+def opened_for_model(
+    folder: RunFolder,
+    model: "Model",
+    suite: "Suite",
+    *,
+    scoring: "ScoringJob | None" = None,
+    overwrite: bool,
+) -> Iterator[Journal]:
+    """Every refusal comes before the first change to the folder."""
+    with ExitStack() as stack:
+        stack.enter_context(folder.writing(model.identity, suite, overwrite=overwrite))
+        if scoring:
+            folder.check_scores(scoring.scored)
+            if scoring.cache:
+                stack.enter_context(exclusive(folder.activations))
+                claim(folder.activations, scoring.cache.settings, overwrite=False)
+        folder.begin(model.provenance, suite)
+        journal = stack.enter_context(open_journal(folder.journal))
+        if scoring:
+            scoring.resume(journal)
+        yield journal
+
+
+@contextmanager
+def opened_for_store(folder: RunFolder, store: ActivationStore) -> Iterator[Journal]:
+    with folder.writing(store.settings["model"], store.suite, overwrite=False):
+        folder.begin(store.provenance["model"], store.suite)
+        with open_journal(folder.journal) as journal:
+            yield journal
+
+
+def save_scores(folder: RunFolder, scores: Scores) -> None:
+    folder.write("tokens", scores.tokens)
+    folder.write("scores", scores.frame)
+    folder.record("score", scores.provenance)
+
+
+def save_probes(folder: RunFolder, probes: probing.Probes) -> None:
+    folder.add("probes", probes.frame, key=probing.KEY)
+    folder.add("skipped", probes.skipped, key=SKIPPED_COLUMNS)
+    folder.record("sweep", probes.provenance)
+
+
+def save_effects(folder: RunFolder, effects: Effects) -> None:
+    folder.add("pair_effects", effects.per_pair, key=[*summary.KEY, "pair_id"])
+    folder.add("effects", effects.frame, key=summary.KEY)
+    folder.add("skipped", effects.skipped, key=SKIPPED_COLUMNS)
+    folder.record("patch", effects.provenance)

@@ -1,0 +1,77 @@
+"""The whole study: score, cache, probe, patch, report."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from activations.models.model import Model
+from activations.sites import Site
+from activations.store.reader import open_activations
+from paradigms.loading import load_suite
+from paradigms.suite import Suite
+from probe.patching.job import PatchingJob
+from probe.patching.measuring import Method
+from probe.patching.summary import PREVIEW_BELOW
+from probe.probing.job import ProbingJob
+from probe.progress import announce
+from probe.reporting.page import write_report
+from probe.runs.folder import RunFolder
+from probe.runs.forecast import forecast
+from probe.runs.result import Study, gather, open_run
+from probe.runs.saving import opened_for_model, save_effects, save_probes, save_scores
+from probe.scoring.job import ScoringJob
+from probe.scoring.linking import Link
+
+
+def study(
+    model: Model,
+    suite: Suite,
+    *,
+    out: str | os.PathLike[str],
+    link: Link = "slln_lp",
+    alpha: float = 0.5,
+    score_sample: int | None = None,
+    patch_sample: int | None = PREVIEW_BELOW,
+    method: Method = "exact",
+    sites: Site | Iterable[Site] = "resid",
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Study:
+    """Score, cache, probe and patch `suite`, and write the tables and a report to the folder `out`.
+
+    Every pair is cached, at `sites` and pooled by mean, and probed by pair and across paradigms.
+    `score_sample` and `patch_sample` are pairs per paradigm, or None for all. Calling again goes on
+    where an earlier call stopped. A folder that holds other results is refused unless `overwrite`
+    is set.
+    """
+    folder, suite = RunFolder(Path(out).expanduser()), load_suite(suite)
+    sites = [sites] if isinstance(sites, str) else list(sites)
+    scoring = ScoringJob(
+        model,
+        suite,
+        link=link,
+        alpha=alpha,
+        cache=folder.activations,
+        sites=sites,
+        score_sample=score_sample,
+        seed=seed,
+    )
+    to_patch = suite.sample(patch_sample, seed=seed)
+    patching = PatchingJob(model, to_patch, method=method, sites=sites, seed=seed)
+    with opened_for_model(folder, model, suite, scoring=scoring, overwrite=overwrite) as journal:
+        if progress:
+            announce(forecast(model, {"scoring": scoring.work, "patching": patching.work(journal)}))
+        scores = scoring.run(progress=progress)
+        save_scores(folder, scores)
+        store = open_activations(folder.activations)
+        probing = ProbingJob(store, splits=["pair", "paradigm"], seed=seed)
+        probes = probing.run(journal, progress=progress)
+        save_probes(folder, probes)
+        effects = patching.run(journal, progress=progress)
+        save_effects(folder, effects)
+        write_report(open_run(folder.path), progress=progress)
+    skipped = pd.concat([probes.skipped, effects.skipped], ignore_index=True)
+    return gather(folder, scores, probes, effects, skipped)

@@ -1,0 +1,1 @@
+"""Does the model know it? Token log-probabilities, linking functions and accuracy."""

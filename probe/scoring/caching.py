@@ -1,0 +1,89 @@
+"""What scoring caches, and the writing of one part of it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from activations.models.model import Model
+from activations.models.network import Network
+from activations.passes.pooling import Recorder, bags
+from activations.passes.sentences import Advance, LogProbs, record, token_log_probs
+from activations.sites import SITES, Site, choose_points
+from activations.store.layout import POOLINGS, Features, Header, Pooling
+from activations.store.writer import write_part
+from activations.tokens.alignment import Alignment
+from activations.tokens.tokenizer import Sentence
+from paradigms.errors import some_of
+from paradigms.suite import Suite
+from probe.results import provenance
+
+# A part is the unit of resumption, and is held in memory until it is written.
+PART_PAIRS = 256
+_PART_BYTES = 256 << 20
+
+
+class Cache:
+    def __init__(
+        self,
+        folder: Path,
+        model: Model,
+        suite: Suite,
+        *,
+        sites: Site | Iterable[Site],
+        layers: Iterable[int] | None,
+        pooling: Pooling | Iterable[Pooling],
+        untrained_seed: int | None,
+    ) -> None:
+        self.folder, self._model, self._suite = folder, model, suite
+        self._untrained_seed = untrained_seed
+        chosen = some_of("site", sites, SITES)
+        self._points = choose_points(chosen, layers, blocks=model.layers)
+        self._poolings = some_of("pooling", pooling, POOLINGS)
+        self.passes = 1 if untrained_seed is None else 2
+        self.part_size = self._part_size()
+        self.settings: dict[str, Any] = {
+            "model": model.identity,
+            "data": suite.fingerprint,
+            "layers": {s: [p.layer for p in self._points if p.site == s] for s in chosen},
+            "pooling": list(self._poolings),
+            "untrained_seed": untrained_seed,
+            "part_size": self.part_size,
+        }
+
+    def fill(
+        self, part: int, alignments: Sequence[Alignment], to_score: list[Sentence], advance: Advance
+    ) -> LogProbs:
+        """Score `to_score`, cache all of `alignments`, and publish the part."""
+        rows = bags(alignments, self._poolings)
+        recorders: dict[Features, Recorder] = {"model": Recorder(alignments, rows, self._points)}
+        found = token_log_probs(self._model, to_score, recorder=recorders["model"], advance=advance)
+        if self._twin is not None:
+            recorders["untrained"] = Recorder(alignments, rows, self._points)
+            record(self._twin, recorders["untrained"], advance=advance)
+        parts = -(-len(self._suite) // self.part_size)
+        write_part(
+            self.folder,
+            Header(part, parts, self.settings, provenance(self._model.provenance, self._suite)),
+            pairs=[alignment.pair for alignment in alignments],
+            log_probs=[found.get(s.ids) for alignment in alignments for s in alignment.sentences],
+            rows=rows,
+            arrays={features: recorder.arrays for features, recorder in recorders.items()},
+            heads=self._model.network.architecture.heads,
+        )
+        return found
+
+    @cached_property
+    def _twin(self) -> Network | None:
+        seed = self._untrained_seed
+        return None if seed is None else self._model.untrained(seed=seed)
+
+    def _part_size(self) -> int:
+        rows = {"mean": 2.0, "last": 2.0}
+        rows["region"] = 2 * sum(len(pair.regions) for pair in self._suite) / len(self._suite)
+        if "token" in self._poolings:
+            sentences = (s for pair in self._suite for s in self._model.tokenizer.encode(pair))
+            rows["token"] = sum(len(sentence.ids) for sentence in sentences) / len(self._suite)
+        width = sum(self._model.network.widths(self._points).values())
+        pair_bytes = 4 * width * self.passes * sum(rows[pooling] for pooling in self._poolings)
+        return max(1, min(PART_PAIRS, int(_PART_BYTES / pair_bytes)))
