@@ -1,4 +1,4 @@
-"""Private copies of a model. Both back ends rewrite what they wrap, so they never get the user's."""
+"""Private copies of a model. Both back ends rewrite what they wrap, so neither gets the user's."""
 
 import copy
 from collections.abc import Iterator

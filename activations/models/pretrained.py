@@ -33,6 +33,16 @@ def read_pretrained(
     return module
 
 
+def hub_commit(source: str, *, revision: str | None) -> str | None:
+    """The commit that a hub name stood for when it was read; None for a folder."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(source).is_dir():
+        return None
+    config = try_to_load_from_cache(source, "config.json", revision=revision)
+    return Path(config).parent.name if isinstance(config, str) else revision
+
+
 def read_tokenizer(source: str, *, revision: str | None, progress: bool) -> Any:
     from transformers import AutoTokenizer
 

@@ -77,7 +77,8 @@ def _gradients(
         seen[point] = start.requires_grad_() if point == path else activation
         return seen[point]
 
-    with torch.enable_grad():
+    # A caller's autocast would otherwise reach the backward pass.
+    with torch.enable_grad(), torch.autocast(start.device.type, enabled=False):
         hooks = {point: partial(keep, point) for point in (path, *points)}
         metric = runs.rerun(hooks, gradients=True).sum()
         found = torch.autograd.grad(metric, [seen[point] for point in points])

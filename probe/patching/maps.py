@@ -62,6 +62,10 @@ class EffectMap:
         """The region that restores most at each layer, or the reason why there is no finding."""
         if self.pairs < PREVIEW_BELOW:
             return self.standing
+        flagged = self._whole["punctuation_pairs"] * 2 > self.pairs
+        return self._reading() + (" (measured on punctuation)" if flagged else "")
+
+    def _reading(self) -> str:
         if not self.in_shares:
             return "no clear gap to restore"
         if self.failed_check:
@@ -77,9 +81,7 @@ class EffectMap:
         steps = enumerate(zip(leaders["row"], leaders["layer"], strict=True))
         stretches = groupby(steps, key=lambda step: (step[1][0], step[1][1] - step[0]))
         spans = [(row, [layer for _, (_, layer) in run]) for (row, _), run in stretches]
-        text = ", ".join(f"{row} {k[0]}" + (f"–{k[-1]}" if k[1:] else "") for row, k in spans)
-        flagged = self._whole["punctuation_pairs"] * 2 > self.pairs
-        return text + (" (measured on punctuation)" if flagged else "")
+        return ", ".join(f"{row} {k[0]}" + (f"–{k[-1]}" if k[1:] else "") for row, k in spans)
 
     @property
     def notes(self) -> list[str]:
@@ -94,8 +96,8 @@ class EffectMap:
             notes.append("That gap is not clearly positive, so cells give nats and not shares.")
         if count := whole["unequal_pairs"]:
             notes.append(
-                f"Token counts differ in {count} of {self.pairs} pairs. There, “all” need not reach "
-                "1 before the last layer, and early layers include a shift of position."
+                f"Token counts differ in {count} of {self.pairs} pairs. There, “all” need not "
+                "reach 1 before the last layer, and early layers include a shift of position."
             )
         if count := whole["punctuation_pairs"]:
             notes.append(f"In {count} of {self.pairs} pairs the metric is only punctuation.")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Effects(Result):
-    """`frame` has a row per cell, `per_pair` one per pair and cell, `skipped` one per pair left out."""
+    """A row per cell in `frame`, per pair and cell in `per_pair`, per unused pair in `skipped`."""
 
     per_pair: pd.DataFrame
     skipped: pd.DataFrame

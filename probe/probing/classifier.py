@@ -47,7 +47,8 @@ def permuted(features: NDArray[np.float32], *, seed: int) -> NDArray[np.float32]
     """Good and bad swapped in a random half of the pairs."""
     count = len(features) // 2
     swapped = np.random.default_rng(seed).permutation(count) < count // 2
-    return features[np.arange(2 * count) ^ np.repeat(swapped, 2)]
+    order: Indices = np.arange(2 * count) ^ np.repeat(swapped, 2)
+    return features[order]
 
 
 def _held_out_odds(features: Any, train: Indices, test: Indices) -> NDArray[np.float64]:

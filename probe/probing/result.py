@@ -36,7 +36,7 @@ class Probes(Result):
 
 
 def measure_columns(split: str) -> list[str]:
-    """A value and its interval. Across paradigms a threshold does not carry over, but a rank can."""
+    """A value and its interval. Across paradigms a rank can carry over, but not a threshold."""
     if split == "pair":
         return ["accuracy", "low", "high"]
     return ["pair_accuracy", "pair_low", "pair_high"]

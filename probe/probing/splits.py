@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
@@ -95,7 +96,7 @@ def _linked(pairs: Sequence[Pair]) -> Indices:
 
 def _unseen(pairs: Sequence[Pair], test: NDArray[np.bool_]) -> Indices:
     """The pairs to train on: those with no sentence that is also held out."""
-    held_out = {sentence for i in np.flatnonzero(test) for sentence in pairs[i].sentences}
+    held_out = {sentence for pair in compress(pairs, test) for sentence in pair.sentences}
     train = np.flatnonzero([held_out.isdisjoint(pair.sentences) for pair in pairs])
     if not len(train):
         raise CannotSplit("every pair shares a sentence with the held-out ones; split by pair")

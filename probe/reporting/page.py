@@ -93,10 +93,10 @@ def _examples(pairs: pd.DataFrame) -> list[dict[str, Any]]:
     """The first few pairs of each outcome, each sentence cut round what differs."""
     examples = []
     for row in pairs.groupby("outcome").head(_EXAMPLES_OF_EACH_OUTCOME).to_dict("records"):
-        prefix, *_, suffix = cut(row["sentence_good"], row["sentence_bad"])
+        _, *middle, _ = cut(row["sentence_good"], row["sentence_bad"])
         for index, side in enumerate(SIDES):
-            text, (start, end) = row[f"sentence_{side}"], suffix.spans[index]
-            first, last = prefix.spans[index][1], start if start < end else len(text)
+            bounds = [bound for region in middle for bound in region.spans[index]]
+            text, first, last = row[f"sentence_{side}"], min(bounds), max(bounds)
             row[side] = text[:first], text[first:last], text[last:]
         examples.append(row)
     return examples

@@ -100,7 +100,7 @@ class RunFolder:
             yield
 
     def begin(self, model: Mapping[str, Any], suite: Suite) -> None:
-        """Bind the folder to the model and the pairs, once nothing stands in the way of the work."""
+        """Bind the folder to the model and the pairs, once nothing stands in the way."""
         if not self.started:
             self._write_manifest(
                 {"format": FORMAT, "version": VERSION, "model": dict(model), "analyses": {}}

@@ -21,7 +21,8 @@ _FLAGS = ["unknown_good", "unknown_bad", "indistinguishable"]
 def score_tables(
     measured: Iterable[tuple[Alignment, PairLogProbs]], *, link: Link, alpha: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    pairs, tokens = [], []
+    pairs = []
+    tokens: list[tuple[Any, ...]] = []
     for alignment, log_probs in measured:
         pairs.append(_pair_row(alignment, log_probs))
         tokens += _token_rows(alignment, log_probs)

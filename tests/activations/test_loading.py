@@ -1,0 +1,228 @@
+import copy
+import shutil
+
+import pytest
+import torch
+import transformers
+
+import probe
+from activations.backends.base import BACKENDS
+from activations.backends.tracing import NnsightBackend
+from activations.models.devices import choose_device
+from probe import PairprobeError
+from tests import tiny
+
+
+def lps(model, suite):
+    return probe.score(model, suite).frame["lp_good"].tolist()
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "xlm-roberta"])
+def test_a_folder_scores_as_the_object_does(architecture, model_folder, tiny_model, edits):
+    model = probe.load_model(model_folder(architecture), device="cpu")
+    assert model.backend == "transformer-lens"
+    assert lps(model, edits) == pytest.approx(lps(tiny_model(architecture), edits), abs=1e-3)
+
+
+def test_half_precision_weights_run_in_float32(fresh, tmp_path, edits):
+    module, tokenizer = fresh("gpt2")
+    module.half().save_pretrained(tmp_path)
+    models = [probe.load_model(source, tokenizer=tokenizer) for source in (tmp_path, module)]
+    assert module.dtype == torch.float16
+    expected = [
+        sum(tiny.plain_log_probs(module.float(), tokenizer, p.sentence_good)) for p in edits
+    ]
+    for model in models:
+        assert lps(model, edits) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_half_precision_on_request_is_flagged(fresh, tiny_model, edits, backend, tmp_path):
+    module, tokenizer = fresh("llama")
+    model = probe.load_model(module, tokenizer=tokenizer, dtype="bfloat16", backend=backend)
+    scores = probe.score(model, edits, cache=tmp_path)
+    exact = lps(tiny_model("llama"), edits)
+    assert exact != list(scores.frame["lp_good"]) == pytest.approx(exact, rel=0.05)
+    assert "bfloat16" in scores.cautions[-1]
+
+
+@pytest.mark.filterwarnings("ignore:Attribution for")
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_callers_state_changes_nothing_and_is_left_alone(
+    fresh, tiny_model, edits, backend, tmp_path
+):
+    module, tokenizer = fresh("gpt2")
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
+    tokenizer(["a", "b c"], padding="max_length", truncation=True, max_length=3)
+    module.train()
+    calls = []
+    module.transformer.h[0].register_forward_hook(lambda *_: calls.append(1))
+
+    def state():
+        parts = [
+            (n, type(m), m.training, sorted(vars(m)), len(m._forward_hooks))
+            for n, m in module.named_modules()
+        ]
+        weights = [(p.requires_grad, p.grad, p.sum().item()) for p in module.parameters()]
+        settings = module.config.to_dict(), tokenizer.backend_tokenizer.to_str()
+        return parts, weights, settings, torch.get_rng_state().tolist()
+
+    before, pair = state(), edits["longer"]
+    with torch.inference_mode(), torch.autocast("cpu", dtype=torch.bfloat16):
+        model = probe.load_model(module, tokenizer=tokenizer, backend=backend, device="cpu")
+        scores = probe.score(model, edits, cache=tmp_path / "cache")
+        effects = probe.patch(model, pair, method="attribution", steps=1)
+    assert state() == before and calls
+    assert list(scores.frame["lp_good"]) == pytest.approx(lps(tiny_model("gpt2"), edits), abs=1e-3)
+    expected = probe.patch(tiny_model("gpt2"), pair, method="attribution", steps=1)
+    assert list(effects.frame["patched"]) == pytest.approx(
+        list(expected.frame["patched"]), abs=1e-3
+    )
+    module.save_pretrained(tmp_path / "saved")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_model_that_the_caller_wrapped_in_nnsight(fresh, tiny_model, edits, backend):
+    import nnsight
+
+    module, tokenizer = fresh("llama")
+    wrapped = nnsight.NNsight(module)
+    model = probe.load_model(wrapped._module, tokenizer=tokenizer, backend=backend)
+    assert lps(model, edits) == pytest.approx(lps(tiny_model("llama"), edits), abs=1e-3)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_training_after_loading_is_noticed(fresh, edits, backend, tmp_path):
+    module, tokenizer = fresh("gpt2")
+    model = probe.load_model(module, tokenizer=tokenizer, backend=backend)
+    probe.score(model, edits, cache=tmp_path)
+    module.transformer.h[0].attn.c_attn.weight.data.mul_(2)
+    expected = [sum(tiny.plain_log_probs(module, tokenizer, p.sentence_good)) for p in edits]
+    assert lps(model, edits) == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(PairprobeError, match="different model"):
+        probe.score(model, edits, cache=tmp_path)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_hook_that_raises_leaves_the_model_usable(tiny_model, edits, backend):
+    from activations.passes.rows import Rows
+    from activations.sites import Point
+
+    model = tiny_model("gpt2", backend)
+    before = lps(model, edits)
+    with pytest.raises(ZeroDivisionError):
+        model.network.log_probs(
+            Rows.causal([(0, 5, 6)]), {Point("resid", 2): lambda _: 1 / 0}, start=2
+        )
+    assert lps(model, edits) == before
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_bert_loaded_as_causal_is_scored_as_masked(model_folder, tiny_model, edits, backend):
+    folder = model_folder("bert")
+    module = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    model = probe.load_model(module, tokenizer=folder, backend=backend)
+    assert lps(model, edits) == pytest.approx(lps(tiny_model("bert"), edits), abs=1e-3)
+    with pytest.raises(PairprobeError, match="cannot be scored as causal"):
+        probe.load_model(module, tokenizer=folder, kind="causal")
+
+
+def test_a_causal_model_that_looks_ahead_is_refused(fresh):
+    module, tokenizer = fresh("gpt2")
+    module.transformer.wte.register_forward_hook(lambda _, __, out: out + out.flip(1))
+    with pytest.raises(PairprobeError, match="depend on later tokens"):
+        probe.load_model(module, tokenizer=tokenizer)
+
+
+def test_a_back_end_that_changes_the_numbers_is_refused(fresh, monkeypatch):
+    honest = NnsightBackend.logits
+    monkeypatch.setattr(NnsightBackend, "logits", lambda *args: honest(*args) * 1.5)
+    module, tokenizer = fresh("gpt2")
+    with pytest.raises(PairprobeError, match="from those of plain transformers"):
+        probe.load_model(module, tokenizer=tokenizer)
+
+
+def test_an_unlisted_architecture_has_resid_alone(fresh, edits, tmp_path):
+    module, tokenizer = fresh("phi")
+    model = probe.load_model(module, tokenizer=tokenizer)
+    cells = probe.patch(model, edits["longer"]).per_pair.query("region == 'all' and layer == 3")
+    assert cells["patched"].item() == pytest.approx(cells["source"].item(), abs=1e-3)
+    with pytest.raises(PairprobeError, match="attn is not defined for phi"):
+        probe.score(model, edits, cache=tmp_path, sites="attn")
+
+
+def test_a_checkpoint_without_its_head_is_refused(fresh, tmp_path):
+    module, tokenizer = fresh("bert")
+    module.bert.save_pretrained(tmp_path)
+    with pytest.raises(PairprobeError, match=r"lacks .* weights, such as cls"):
+        probe.load_model(tmp_path, tokenizer=tokenizer)
+    with pytest.raises(PairprobeError, match="with a head"):
+        probe.load_model(module.bert, tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "config.json").unlink(), "no config.json"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"x"), "check its files"),
+        (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "no vocabulary"),
+    ],
+)
+def test_a_damaged_folder(model_folder, tmp_path, damage, message):
+    folder = shutil.copytree(model_folder("gpt2"), tmp_path / "model")
+    damage(folder)
+    with pytest.raises(PairprobeError, match=message):
+        probe.load_model(folder)
+
+
+def test_broken_weights_and_wrong_tokenizers(fresh, tokenizer_for, edits):
+    module, tokenizer = fresh("gpt2")
+    with pytest.raises(PairprobeError, match="needs its tokenizer"):
+        probe.load_model(module)
+    with pytest.raises(PairprobeError, match="no mask token"):
+        probe.load_model(fresh("bert")[0], tokenizer=tokenizer)
+    with pytest.raises(PairprobeError, match="beyond the model's vocabulary"):
+        probe.score(probe.load_model(fresh("gpt2", vocab_size=50)[0], tokenizer=tokenizer), edits)
+    module.transformer.ln_f.weight.data[0] = torch.nan
+    with pytest.raises(PairprobeError, match="not finite"):
+        probe.load_model(module, tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "mps", "chosen"), [(2, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
+)
+def test_the_device_is_chosen_automatically(monkeypatch, gpus, mps, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert choose_device(None).type == chosen
+    with pytest.raises(PairprobeError, match="no device cuda:2"):
+        choose_device("cuda:2")
+    with pytest.raises(PairprobeError, match="Unknown device 'gpu'"):
+        choose_device("gpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(choose_device(None).type == "cpu", reason="no accelerator")
+@pytest.mark.filterwarnings("ignore:Attribution for")
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("architecture", ["llama", "bert"])
+@pytest.mark.parametrize("method", ["exact", "attribution"])
+def test_an_accelerator_agrees_with_the_cpu(
+    fresh, small_suite, tmp_path, backend, architecture, method
+):
+    module, tokenizer = fresh(architecture)
+    found = []
+    for device in ("cpu", None):
+        model = probe.load_model(module, tokenizer=tokenizer, backend=backend, device=device)
+        run = probe.study(
+            model, small_suite, out=tmp_path / str(device), patch_sample=2, method=method
+        )
+        store = probe.open_activations(run.path)
+        arrays = [store.read(layer=2, features=features) for features in store.features]
+        found.append(
+            [run.scores.frame["lp_good"].values, run.effects.frame["patched"].values, *arrays]
+        )
+    assert model.device.type != "cpu" and module.device.type == "cpu"
+    torch.testing.assert_close(*found, atol=2e-3, rtol=1e-3, equal_nan=True)

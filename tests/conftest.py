@@ -1,0 +1,72 @@
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import probe
+from tests import tiny
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's data, kept beside the checkout and never in it."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the benchmarks are not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tokenizer_for():
+    masked, causal = tiny.character_tokenizer(), tiny.byte_tokenizer()
+    return lambda architecture: masked if architecture in tiny.MASKED else causal
+
+
+@pytest.fixture(scope="session")
+def fresh(tokenizer_for):
+    """Make a (module, tokenizer) that the test may change."""
+
+    def make(architecture, **options):
+        tokenizer = tokenizer_for(architecture)
+        return tiny.build(architecture, tokenizer, **options), tokenizer
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_model(fresh):
+    @cache
+    def load(architecture, backend="nnsight", dtype="float32"):
+        module, tokenizer = fresh(architecture)
+        return probe.load_model(
+            module, tokenizer=tokenizer, backend=backend, dtype=dtype, device="cpu"
+        )
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def model_folder(fresh, tmp_path_factory):
+    @cache
+    def save(architecture, seed=0):
+        folder = tmp_path_factory.mktemp(architecture)
+        for part in fresh(architecture, seed=seed):
+            part.save_pretrained(folder)
+        return folder
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def edits():
+    """One paradigm of one pair for each kind of edit."""
+    rows = [{"paradigm": k, "good": good, "bad": bad} for k, (good, bad) in tiny.PAIRS.items()]
+    return probe.load_suite(rows)
+
+
+@pytest.fixture(scope="session")
+def small_suite():
+    return probe.load_suite("zh", paradigms=["anaphor_gender", "anaphor_number"], sample=10)

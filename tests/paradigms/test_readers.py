@@ -1,0 +1,142 @@
+import io
+import json
+import tarfile
+import zipfile
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from paradigms.readers import documents
+from probe import Pair, PairprobeError, load_suite
+
+PAIRS = [("猫在睡觉。", "猫在睡觉了着。"), ("NA", "007"), (" a, b ", 'say "b"\u2028')]
+JSONL = "".join(
+    json.dumps({"sentence_good": g, "sentence_bad": b}, ensure_ascii=False) + "\n" for g, b in PAIRS
+)
+CSV = 'sentence_good,sentence_bad\n猫在睡觉。,猫在睡觉了着。\nNA,007\n" a, b ","say ""b""\u2028"\n'
+
+
+def sentences(source):
+    return [pair.sentences for pair in load_suite(source)]
+
+
+def write(folder, name, content):
+    path = folder / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", JSONL),
+        ("a.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
+        ("a.csv", CSV),
+        ("a.csv", CSV.encode("utf-16")),
+        ("a.csv", "My pairs\n\n" + CSV.replace("sentence_good", "Good Sentence") + ",\n"),
+        ("a.tsv", pd.DataFrame(PAIRS, columns=["good", "bad"]).to_csv(sep="\t", index=False)),
+        ("a.csv", pd.DataFrame(PAIRS, columns=["good", "bad"]).to_csv(sep=";")),
+    ],
+)
+def test_sentences_stay_exactly_as_written(tmp_path, name, content):
+    assert sentences(write(tmp_path, name, content)) == PAIRS
+
+
+def test_objects_in_memory():
+    frame = pd.DataFrame(PAIRS, columns=["sentence_good", "sentence_bad"])
+    made = [Pair(sentence_good=good, sentence_bad=bad) for good, bad in PAIRS]
+    for source in (PAIRS, iter(PAIRS), frame, frame.to_dict("records"), made):
+        suite = load_suite(source)
+        assert [(p.pair_id, *p.sentences) for p in suite] == [
+            (str(index), *pair) for index, pair in enumerate(PAIRS)
+        ]
+    assert [pair.pair_id for pair in made] == ["0"] * 3
+
+
+def test_folders_and_archives_skip_junk(tmp_path):
+    files = {"set/b.jsonl": JSONL, "set/a.csv": CSV, "__MACOSX/set/._a.csv": "\0", "README": "x"}
+    with zipfile.ZipFile(tmp_path / "Mine.zip", "w") as zipped:
+        for name, text in files.items():
+            zipped.writestr(name, text)
+        zipped.extractall(tmp_path / "Mine")
+    with tarfile.open(tmp_path / "Mine.tar.gz", "w:gz") as tarred:
+        tarred.add(tmp_path / "Mine", ".")
+    for name in ("Mine", "Mine.zip", "Mine.tar.gz"):
+        suite = load_suite(tmp_path / name)
+        assert (suite[0].suite, suite.paradigms, len(suite)) == ("mine", ["a", "b"], 6)
+
+
+def test_climps_layouts(tmp_path):
+    write(
+        tmp_path, "x_1000.csv", ",0,1,2,3\n0,binding,gender,她来了,1\n1,binding,gender,它来了,0\n"
+    )
+    write(tmp_path, "ba_construction_1000.csv", "我把书卖了\r\n我被书卖了\r\n")
+    assert [(p.phenomenon, p.paradigm, *p.sentences) for p in load_suite(tmp_path)] == [
+        ("ba_construction", "ba_construction", "我把书卖了", "我被书卖了"),
+        ("binding", "gender", "她来了", "它来了"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", JSONL + '{"sentence_good": "x"', r"a.jsonl, line 4 is not a JSON object"),
+        ("a.jsonl", '\n{"sentence_good": "x"}', "line 2: No good and bad sentence"),
+        ("a.jsonl", '{"good": "x", "bad": 7}', "line 1: The bad sentence .* not text"),
+        ("a.jsonl", '{"good": "x", "bad": "\\ud800"}', "surrogate"),
+        ("a.jsonl", '{"good": "x", "bad": "y", "regions": 3}', "Regions must be"),
+        ("a.jsonl", '{"good": "x", "bad": "y", "pairID": 1}\n' * 2, "more than one pair a/a/1"),
+        ("a.jsonl", json.dumps({"good": "x" * 30_000, "bad": "y"}), "limit is 20,000"),
+        ("a.jsonl", " \n", "is empty"),
+        ("a.csv", "good,bad\n", "header and no pairs"),
+        ("a.csv", "good,bad\nx,y\nx,\n", "line 3: The bad sentence .* is empty"),
+        ("a.csv", "good,bad\nYes, we can,No\n", "line 2 has 3 cells"),
+        ("a.csv", 'good,bad\n"x,y\nz,w\n', "line 2 has a stray quotation mark"),
+        ("a.csv", "good,bad,good\nx,y,z\n", "two columns named good"),
+        ("a.csv", "paradigm,good,bad\np,x,y\n,z,w\n", "line 3: paradigm is empty"),
+        ("a.csv", "x,y\nz,w\n", "no header that we know"),
+        ("a.csv", CSV.encode("gb18030"), "line 2 is not UTF-8"),
+        ("a.csv", ",0,1,2,3\n0,p,q,x,0\n1,p,q,y,1\n", "line 2 does not start a pair"),
+        ("ba_construction_1000.csv", "x\ny\nz\n", "odd number"),
+        ("a.zip", "not a zip", "Cannot read"),
+        ("a.tar.gz", "not a tar", "Cannot read"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(tmp_path, name, content, message):
+    with pytest.raises(PairprobeError, match=message):
+        load_suite(write(tmp_path, name, content))
+
+
+def test_missing_sources(tmp_path):
+    for source, message in (
+        (tmp_path / "no.csv", "no file"),
+        ("", "no file"),
+        (tmp_path, "holds no"),
+    ):
+        with pytest.raises(PairprobeError, match=message):
+            load_suite(source)
+
+
+def test_an_archive_is_refused_before_it_expands(tmp_path, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_BYTES", 2000)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as zipped:
+        zipped.writestr("a.jsonl", JSONL * 100)
+    assert len(packed.getvalue()) < 2000
+    with pytest.raises(PairprobeError, match="more than 2,000 bytes"):
+        load_suite(write(tmp_path, "a.zip", packed.getvalue()))
+
+
+@pytest.mark.parametrize(
+    ("archive", "name", "paradigms", "size", "phenomena"),
+    [
+        ("zhoblimp/ZhoBLiMP.tar.gz", "zhoblimp", 118, 300, 15),
+        ("climp/CLiMP_corpus.zip", "climp", 16, 1000, 9),
+        ("blimp/BLiMP.zip", "blimp", 67, 1000, 12),
+    ],
+)
+def test_the_benchmarks_load_whole(shared, archive, name, paradigms, size, phenomena):
+    suite = load_suite(shared / "data" / archive)
+    assert Counter(Counter(pair.key[:2] for pair in suite).values()) == {size: paradigms}
+    assert ({pair.suite for pair in suite}, len(suite.phenomena)) == ({name}, phenomena)

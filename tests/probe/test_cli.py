@@ -1,0 +1,151 @@
+import http.server
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import probe
+from probe.cli.app import run
+
+DATA = ["--data", "zh", "--phenomenon", "ANAPHOR", "--sample", "6"]
+
+
+@pytest.fixture
+def command(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        return run([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return call
+
+
+def installed(*arguments, **options):
+    program = Path(sys.executable).with_name("pairprobe")
+    return subprocess.run([program, *arguments], capture_output=True, text=True, **options)
+
+
+def test_a_study_needs_no_data_or_folder(command, model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = command(
+        "study", "--model", model_folder("bert"), "--sample", 6, "--patch-sample", 1
+    )
+    assert status == 0 and out.count("preview (1 pair)") == 6
+    assert Path(out.splitlines()[-1].removeprefix("Report: ")).is_file()
+    assert all(f"{step}" in err for step in ("Scoring", "Probing", "Patching", "Expect about"))
+
+
+def test_the_steps_one_at_a_time(command, model_folder, tmp_path):
+    common = ["--model", model_folder("gpt2"), *DATA, "--out", tmp_path, "--no-progress"]
+    steps = [
+        ["score", *common, "--cache", "--site", "mlp", "--layer", 1, "--pooling", "last"],
+        ["sweep", tmp_path, "--no-progress"],
+        ["sweep", tmp_path / "activations", "--split", "paradigm", "--no-progress"],
+        ["patch", *common, "--patch-sample", 1, "--site", "head"],
+        ["patch", *common, "--patch-sample", 1, "--site", "mlp", "--method", "attribution"],
+        ["report", tmp_path, "--no-progress"],
+    ]
+    for step in steps:
+        status, out, err = command(*step)
+        assert status == 0 and str(tmp_path) in out.splitlines()[-1]
+        assert all(line.startswith("pairprobe: warning") for line in err.splitlines())
+    assert set(pd.read_parquet(tmp_path / "probes.parquet")["split"]) == {"pair", "paradigm"}
+    assert set(pd.read_parquet(tmp_path / "effects.parquet")["site"]) == {"head", "mlp"}
+    assert "check against exact patching" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_printed_pairs_read_back_the_same(command, tmp_path):
+    status, out, _ = command("pairs", "zh", "--sample", 3)
+    assert status == 0 and "自己" in out
+    assert list(json.loads(out.splitlines()[0]))[:6] == list(probe.load_suite("zh").frame)
+    (tmp_path / "pairs.jsonl").write_text(out, encoding="utf-8")
+    assert list(probe.load_suite(tmp_path / "pairs.jsonl")) == list(
+        probe.load_suite("zh", sample=3)
+    )
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["pairs", "zh", "--sample", "1"]])
+def test_light_commands_import_no_torch_even_beside_an_activations_folder(arguments, tmp_path):
+    (tmp_path / "activations").mkdir()
+    done = installed(*arguments, cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "typer" in imported and not {"torch", "pandas"} & imported
+
+
+def test_the_packages_win_over_data_folders_of_the_same_name(tmp_path):
+    for name in ("activations", "paradigms", "probe"):
+        (tmp_path / name).mkdir()
+    script = "import probe; print(probe.open_activations.__module__)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == "activations.store.reader\n"
+
+
+def test_a_mistake_gives_one_line_and_leaves_results_intact(command, model_folder, tmp_path):
+    out = tmp_path / "run"
+    common = ["--model", model_folder("gpt2"), "--out", out, "--no-progress"]
+    assert command("score", *common, *DATA)[0] == 0
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    (tmp_path / "long.csv").write_text(f"good,bad\n{'@' * 99},a\n")
+    study = ["study", *common, "--overwrite"]
+    mistakes = {
+        "no file or folder": [*study, "--data", tmp_path / "missing.jsonl"],
+        "no model folder": [*study, "--model", tmp_path / "missing"],
+        "did you mean ba_negation": [*study, "--paradigm", "ba_negatoin"],
+        "long/long/0 has 100 tokens": [*study, "--data", tmp_path / "long.csv"],
+        "no device cuda:99": [*study, "--device", "cuda:99"],
+        "Unknown backend": [*study, "--backend", "jax"],
+        "--sample": [*study, "--sample", "many"],
+        "No such option": [*study, "--colour"],
+        "add --cache": ["score", *common, *DATA, "--site", "mlp"],
+        "Cannot write": ["score", *common, *DATA, "--out", tmp_path / "long.csv"],
+        "no cached activations": ["sweep", out],
+        "not a run folder": ["report", tmp_path],
+    }
+    for message, arguments in mistakes.items():
+        status, printed, err = command(*arguments)
+        assert status and not printed and len(err.splitlines()) == 1 and message in err, err
+    assert before == {path: path.read_bytes() for path in out.iterdir()}
+
+
+class EmptyHub(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_response(404)
+        self.send_header("X-Error-Code", "RepoNotFound")
+        self.end_headers()
+
+    do_GET = do_HEAD
+
+    def log_message(self, *_):
+        pass
+
+
+def study_against(port, folder):
+    hub = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(folder), "HF_HUB_OFFLINE": "0"}
+    hub["HF_HUB_CACHE"] = str(folder)
+    done = installed("study", "--model", "nobody/nothing", cwd=folder, env=os.environ | hub)
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1, done.stderr
+    return done.stderr
+
+
+def test_an_unknown_model(tmp_path):
+    with http.server.HTTPServer(("127.0.0.1", 0), EmptyHub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            assert "offers no model of that name" in study_against(server.server_port, tmp_path)
+        finally:
+            server.shutdown()
+
+
+def test_no_network(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # Ours, and not listening.
+        assert "Cannot reach the Hugging Face hub" in study_against(
+            closed.getsockname()[1], tmp_path
+        )

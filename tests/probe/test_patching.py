@@ -1,0 +1,229 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import probe
+from activations.passes import batching
+from probe import PairprobeError, PairprobeWarning
+from probe.patching.maps import maps
+from probe.patching.summary import summarise
+from tests import tiny
+
+
+def cell(effects, region, layer):
+    return effects.frame.query("region == @region and layer == @layer").iloc[0]
+
+
+@torch.no_grad()
+def by_hand(module, tap, source, base, moves, reads, columns=slice(None)):
+    """Patch the input of `tap` with plain torch hooks, and sum (position, token) `reads`."""
+    kept = []
+    with tap.register_forward_pre_hook(lambda _, args: kept.append(args[0])):
+        module(torch.tensor([source]))
+
+    def put(_, args):
+        value = args[0].clone()
+        for to, origin in moves.items():
+            value[0, to, columns] = kept[0][0, origin, columns]
+        return value, *args[1:]
+
+    with tap.register_forward_pre_hook(put):
+        log_probs = module(torch.tensor([base])).logits[0].log_softmax(-1)
+    return sum(log_probs[position, token].item() for position, token in reads)
+
+
+# With a token for each character, position 1 is the first character. Moves are {base: source}.
+@pytest.mark.parametrize(
+    ("good", "bad", "suffix", "moves"),
+    [
+        ("哥哥洗衣服。", "姐姐洗衣服。", 4, {1: 1, 2: 2}),
+        ("把那个女孩洗了", "把爸爸洗了", 2, {3: 5}),  # Last token to last token.
+        ("把衣服洗", "把了衣服洗", 3, {2: 1}),  # The source's empty edit is the token before it.
+        ("洗干净了。", "洗了。", 2, {1: 3}),
+        ("哥哥洗", "把哥哥洗", 3, {1: 0}),  # That may be the BOS.
+        (
+            "他没把杯子洗。",
+            "他把杯子没洗。",
+            2,
+            {2: 2, 3: 3, 4: 4, 5: 5},
+        ),  # A reordering is one edit.
+    ],
+)
+def test_a_causal_edit_equals_patching_by_hand(tokenizer_for, good, bad, suffix, moves):
+    tokenizer = tokenizer_for("bert")
+    module = tiny.build("llama", tokenizer)
+    model = probe.load_model(module, tokenizer=tokenizer)
+    source, base = (tiny.plain_ids(module, tokenizer, sentence) for sentence in (good, bad))
+    reads = [(i - 1, base[i]) for i in range(len(base) - suffix, len(base))]
+    frame = probe.patch(model, [(good, bad)], sites=["resid", "head"]).frame
+    assert list(frame["region"].unique()) == ["prefix", "edit", "suffix", "all"]
+    for row in frame.query("region == 'edit' and layer < 3").itertuples():
+        tap, columns = module.model.layers[row.layer], slice(None)
+        if row.site == "head":
+            tap, columns = tap.self_attn.o_proj, slice(12 * row.head, 12 * row.head + 12)
+        expected = by_hand(module, tap, source, base, moves, reads, columns)
+        assert row.patched == pytest.approx(expected, abs=1e-4)
+    assert frame.query("region == 'prefix'")["restored"].abs().max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "matched", "region", "moves"),
+    [
+        ("他把那个女孩洗", "他把爸爸洗", {1: 1, 2: 2, 5: 7}, "edit", {4: 6}),
+        ("他把那个女孩洗", "他把爸爸洗", {1: 1, 2: 2, 5: 7}, "special", {0: 0, 6: 8}),
+        ("他没把杯洗", "他把杯没洗", {1: 1, 4: 2, 2: 3, 3: 4, 5: 5}, "moved_1", {4: 2}),
+        ("他没把杯洗", "他把杯没洗", {1: 1, 4: 2, 2: 3, 3: 4, 5: 5}, "moved_2", {2: 3, 3: 4}),
+    ],
+)
+@pytest.mark.parametrize("budget", [2048, 70])
+def test_a_masked_cell_equals_patching_by_hand(
+    fresh, tiny_model, monkeypatch, budget, good, bad, matched, region, moves
+):
+    monkeypatch.setitem(batching._TOKENS, "cpu", budget)
+    module, tokenizer = fresh("bert")
+    source, base = (tiny.plain_ids(module, tokenizer, sentence) for sentence in (good, bad))
+
+    def hide(ids, position):
+        return [*ids[:position], tokenizer.mask_token_id, *ids[position + 1 :]]
+
+    effects = probe.patch(tiny_model("bert"), [(good, bad)])
+    for layer, block in enumerate(module.bert.encoder.layer):
+        expected = sum(
+            by_hand(module, block, hide(source, s), hide(base, b), moves, [(b, base[b])])
+            for b, s in matched.items()
+        )
+        assert cell(effects, region, layer).patched == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_masked_models_empty_region_is_not_defined(tiny_model, edits):
+    row = cell(probe.patch(tiny_model("bert"), edits["insertion"]), "edit", 1)
+    assert (row.status, row.pairs) == ("not defined", 0) and pd.isna(
+        [row.effect, row.restored]
+    ).all()
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_the_metric_and_the_rest_make_up_the_difference_in_lp(tiny_model, edits, architecture):
+    model, suite = tiny_model(architecture), edits[:7]
+    scores = probe.score(model, suite)
+    cells = probe.patch(model, suite, layers=[3]).per_pair.query("region == 'all'")
+    gaps = scores.frame["lp_good"] - scores.frame["lp_bad"]
+    np.testing.assert_allclose(cells["source"] - cells["base"] + cells["rest"], gaps, atol=1e-3)
+    shared = ["suffix"] if model.kind == "causal" else ["prefix", "moved_1", "moved_2", "suffix"]
+    tokens = scores.tokens[(scores.tokens["side"] == "bad") & scores.tokens["region"].isin(shared)]
+    np.testing.assert_allclose(
+        cells["base"], tokens.groupby("paradigm", sort=False)["lp"].sum(), atol=1e-3
+    )
+
+
+def test_slots_outside_a_causal_edit_keep_their_names(tokenizer_for):
+    tokenizer = tokenizer_for("bert")
+    model = probe.load_model(tiny.build("gpt2", tokenizer), tokenizer=tokenizer)
+    effects = probe.patch(model, probe.load_suite("zh", paradigms="ba_negation", sample=2))
+    assert list(effects.frame["region"].unique()) == ["subject", "edit", "verb", "end", "all"]
+
+
+def test_pairs_without_a_metric_are_counted_and_punctuation_is_flagged(tiny_model):
+    suite = [("a b.", "a c."), ("a b", "a c"), ("a", "a"), ("a b d", "a c d")]
+    effects = probe.patch(tiny_model("gpt2"), suite)
+    assert list(effects.skipped["item"]) == ["1", "2"]
+    assert list(cell(effects, "all", 0)[["pairs", "punctuation_pairs"]]) == [2, 1]
+    with pytest.raises(PairprobeError, match="ends in its edit"):
+        probe.patch(tiny_model("gpt2"), suite[1:3])
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert", "granite"])
+@pytest.mark.filterwarnings("ignore:Attribution for")
+def test_plain_attribution_is_the_derivative_of_a_partial_patch(
+    tiny_model, edits, architecture, monkeypatch
+):
+    from probe.patching import exact
+
+    model, options = (
+        tiny_model(architecture, dtype="float64"),
+        {"sites": ["resid", "head", "attn", "mlp"]},
+    )
+    estimated = probe.patch(
+        model, edits["longer"], method="attribution", estimator="plain", **options
+    )
+    whole = exact._patch
+
+    def partly(step):
+        monkeypatch.setattr(exact, "_patch", lambda *args: torch.lerp(args[-1], whole(*args), step))
+        return probe.patch(model, edits["longer"], **options).frame["patched"]
+
+    slope = (partly(2e-3) - partly(-2e-3)) / 4e-3  # No smaller: RMS norms work in float32.
+    assert slope.abs().max() > 0.1
+    np.testing.assert_allclose(estimated.frame["restored"], slope, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+@pytest.mark.filterwarnings("ignore:Attribution for")
+def test_integrated_attribution_adds_up_over_a_layer(tiny_model, edits, architecture):
+    """Along the patched layer's own path, the integral is the exact effect of `all`."""
+    model = tiny_model(architecture)
+    for suite, layer in ((edits["longer"], 1), ([("We see a cat here.", "We see a cap here.")], 0)):
+        estimated = probe.patch(model, suite, method="attribution", steps=60, layers=[layer])
+        exact = cell(probe.patch(model, suite, layers=[layer]), "all", layer).restored
+        assert abs(exact) > 0.01
+        assert cell(estimated, "all", layer).restored == pytest.approx(exact, rel=0.03, abs=2e-3)
+
+
+def test_attribution_carries_its_check_and_warns_when_it_fails(
+    tiny_model, small_suite, monkeypatch
+):
+    from probe.patching import attribution
+
+    model, suite = tiny_model("bert"), small_suite["anaphor_gender"][:5]
+    good = probe.patch(model, suite, method="attribution", sites="head")
+    assert good.frame["check_r"].min() > 0.9 and good.frame["check_passed"].all()
+    checked = good.per_pair["exact"].notna()
+    exact = probe.patch(model, suite, sites="head").per_pair["patched"]
+    assert checked.sum() == 4 * 12
+    np.testing.assert_allclose(good.per_pair["exact"][checked], exact[checked], atol=1e-4)
+    honest = attribution._product
+    monkeypatch.setattr(attribution, "_product", lambda *args: 3 * honest(*args))
+    with pytest.warns(PairprobeWarning, match="agrees poorly"):
+        assert (
+            not probe.patch(model, suite, method="attribution", sites="head")
+            .frame["check_passed"]
+            .any()
+        )
+
+
+@pytest.fixture(scope="module")
+def made_up(tiny_model, edits):
+    """Summarise pairs with the given gaps, of which `edit` restores the given nats at layer 0."""
+    cells = probe.patch(tiny_model("gpt2"), edits[:1], layers=[0]).per_pair
+
+    def make(gaps, restored):
+        return summarise(
+            pd.concat(
+                cells.assign(
+                    pair_id=str(index),
+                    base=-9.0,
+                    source=gap - 9,
+                    patched=cells["region"].map({"edit": nats, "all": gap}).fillna(0) - 9,
+                )
+                for index, (gap, nats) in enumerate(zip(gaps, restored, strict=True))
+            ).reset_index(drop=True)
+        )
+
+    return make
+
+
+def test_an_effect_is_a_ratio_of_means(made_up):
+    frame = made_up([1, 9] * 10, [1, 1] * 10)
+    row = frame.query("region == 'edit'").iloc[0]
+    assert row.effect == pytest.approx(0.2) and 0.13 < row.low < 0.2 < row.high < 0.35
+    assert maps(frame)[0].finding == "edit 0"
+    assert maps(made_up([1] * 19, [1] * 19))[0].finding == "preview (19 pairs)"
+
+
+@pytest.mark.parametrize("gaps", [[-2] * 20, [0] * 20, [3, -2.9] * 10])
+def test_without_a_clear_gap_there_are_only_nats(made_up, gaps):
+    frame = made_up(gaps, [1] * 20)
+    assert frame["effect"].isna().all() and set(frame["status"]) == {"nats only"}
+    assert frame.query("region == 'edit'")["restored"].item() == pytest.approx(1)
+    assert maps(frame)[0].finding == "no clear gap to restore"

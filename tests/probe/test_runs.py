@@ -1,0 +1,182 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import probe
+from activations.files import exclusive
+from activations.models.network import Network
+from probe import PairprobeError
+from probe.patching import measuring
+from probe.probing import job as probing
+
+COLUMNS = {
+    "scores": "suite paradigm phenomenon pair_id sentence_good sentence_bad lp_good lp_bad "
+    "tokens_good tokens_bad link alpha score_good score_bad outcome",
+    "tokens": "start end region lp",
+    "probes": "suite scope scope_name target split probe features site layer head position "
+    "accuracy pair_accuracy low high",
+    "effects": "suite paradigm design direction intervention metric method site layer head neuron "
+    "region base source patched effect low high pairs",
+    "pair_effects": "pair_id base source patched",
+}
+
+
+@pytest.fixture
+def run(tiny_model, small_suite, tmp_path):
+    def study(model=None, suite=small_suite, **options):
+        options = {"score_sample": 4, "patch_sample": 2, "progress": False} | options
+        return probe.study(model or tiny_model("gpt2"), suite, out=tmp_path, **options)
+
+    return study
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_study_fills_the_folder_in_silence(run, tmp_path, capsys):
+    study = run()
+    assert capsys.readouterr() == ("", "")
+    for table, columns in COLUMNS.items():
+        assert set(columns.split()) <= set(pd.read_parquet(tmp_path / f"{table}.parquet"))
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    assert (manifest["version"], manifest["model"]["bos_token"]) == (1, "<|endoftext|>")
+    assert set(study.probes.frame["split"]) == {"pair", "paradigm"}
+    assert study.frame.notna().all(axis=None) and list(study.frame["pairs"]) == [4, 4]
+    reopened = probe.open_run(tmp_path)
+    for name in ("scores", "probes", "effects"):
+        pd.testing.assert_frame_equal(getattr(reopened, name).frame, getattr(study, name).frame)
+
+
+def test_every_result_prints_and_plots_and_is_frozen(run):
+    study = run()
+    for result in (study, study.scores, study.probes, study.effects):
+        assert "anaphor" in repr(result) and "<table" in result._repr_html_()
+        assert result.provenance["model"]["weights"]
+        figure = result.plot()
+        assert figure.axes[0].has_data()
+        pyplot.close(figure)
+        with pytest.raises(AttributeError):
+            result.frame = None
+
+
+def test_a_rerun_computes_nothing_again(run, tmp_path, monkeypatch):
+    first = run()
+    reads, honest = [], Network.log_probs
+    monkeypatch.setattr(
+        Network,
+        "log_probs",
+        lambda s, r, *a, **k: reads.append(r.ids.numel()) or honest(s, r, *a, **k),
+    )
+    monkeypatch.setattr(probing.ProbingJob, "_fits", None)
+    second = run()
+    assert max(reads) == 2  # Only the passes that measure a site's width.
+    pd.testing.assert_frame_equal(first.frame, second.frame)
+    pd.testing.assert_frame_equal(probe.open_run(tmp_path).effects.frame, first.effects.frame)
+
+
+def test_an_interrupted_study_keeps_its_results_and_goes_on(run, tmp_path, monkeypatch):
+    done, honest = [], measuring.Measurer._compute
+
+    def stop_at_the_third(*args):
+        done.append(1)
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        return honest(*args)
+
+    monkeypatch.setattr(measuring.Measurer, "_compute", stop_at_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    partial = probe.open_run(tmp_path)
+    assert partial.scores and partial.probes and not partial.effects
+    assert set(run().effects.frame["pairs"]) == {2} and len(done) == 5
+
+
+def test_other_options_add_rows(run, tmp_path):
+    first, second = run(), run(patch_sample=3, score_sample=6, alpha=1.0)
+    held = probe.open_run(tmp_path)
+    assert len(held.effects.frame) == len(first.effects.frame) + len(second.effects.frame)
+    assert set(second.effects.frame["pairs"]) == {3}
+    assert len(held.scores.frame) == 12 and set(held.scores.frame["alpha"]) == {1.0}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("model", "differs in weights"),
+        ("backend", "differs in backend"),
+        ("sentence", "another version of pair"),
+        ("fewer scores", "scores of other pairs"),
+        ("sites", "different layers"),
+    ],
+)
+def test_other_results_are_neither_served_nor_destroyed(
+    run, tiny_model, small_suite, tmp_path, change, message
+):
+    run()
+    (tmp_path / "notes.txt").write_text("mine")
+    options = {
+        "model": {"model": tiny_model("llama")},
+        "backend": {"model": tiny_model("gpt2", "transformer-lens")},
+        "sentence": {"suite": small_suite.frame.replace("自己", "本人", regex=True)},
+        "fewer scores": {"score_sample": 2},
+        "sites": {"sites": "mlp"},
+    }[change]
+    before = contents(tmp_path)
+    with pytest.raises(PairprobeError, match=message):
+        run(**options)
+    assert contents(tmp_path) == before
+    study = run(**options, overwrite=True)
+    assert len(probe.open_run(tmp_path).effects.frame) == len(study.effects.frame)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"suite": [("@" * 99, "a")]}, {"method": "guess"}, {"sites": "neuron"}, {"alpha": 5}],
+)
+def test_a_mistake_is_found_before_overwriting(run, tmp_path, options):
+    run()
+    before = contents(tmp_path)
+    with pytest.raises(PairprobeError):
+        run(**options, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_study_takes_up_an_earlier_cache(run, tiny_model, small_suite, tmp_path):
+    probe.score(tiny_model("gpt2"), small_suite, cache=tmp_path / "activations")
+    before = contents(tmp_path / "activations")
+    assert run().probes and contents(tmp_path / "activations") == before
+
+
+def test_folders_that_are_not_ours_to_write(run, tmp_path):
+    with exclusive(tmp_path), pytest.raises(PairprobeError, match="Another run is writing"):
+        run()
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(PairprobeError, match="belongs to no run"):
+        run()
+    (tmp_path / "run.json").write_text('{"format": "pairprobe.run", "version": 2}')
+    with pytest.raises(PairprobeError, match="upgrade pairprobe"):
+        run()
+
+
+def test_what_cannot_be_probed_or_patched_is_reported(run):
+    study = run(suite=[("a b", "a c"), ("d e", "d f")])
+    assert study.probes is None and study.effects is None and len(study.scores.frame) == 2
+    page = study.report.read_text()
+    assert "ends in its edit" in page and "5 folds need 5 pairs" in page
+
+
+def test_the_report_is_self_contained_and_shows_text_as_text(run):
+    rows = [
+        {"paradigm": "<b>$把_$", "good": f"<script>{i}他 x", "bad": f"<script>{i}她 x"}
+        for i in range(6)
+    ]
+    page = run(suite=rows).report.read_text(encoding="utf-8")
+    assert "<script" not in page and "<b>" not in page
+    assert "&lt;script&gt;" in page and "<mark>她</mark>" in page and 'class="map"' in page
+    links = re.findall(r'(?:src|href)="([^"]*)', page)
+    assert len(links) >= 3 and all(link.startswith(("data:image/svg", "#")) for link in links)

@@ -1,0 +1,123 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import probe
+from activations.models.network import Network
+from activations.passes import batching
+from probe import PairprobeError
+from probe.intervals import clustered_share, mean_of_shares, wilson
+from probe.scoring.accuracy import accuracy_table
+from probe.scoring.linking import judge
+
+ONE_PAIR = pd.DataFrame({"lp_good": [-12.0], "lp_bad": [-10.0], "tokens_good": 9, "tokens_bad": 4})
+
+
+@pytest.mark.parametrize(
+    ("link", "alpha", "good", "bad", "outcome"),
+    [
+        ("slln_lp", 0.5, -4, -5, "correct"),
+        ("slln_lp", 0, -12, -10, "wrong"),
+        ("lp", 0.5, -12, -10, "wrong"),
+        ("mean_lp", 0.5, -4 / 3, -2.5, "correct"),
+        ("pen_lp", 0.5, -6.0926, -7.2298, "correct"),
+    ],
+)
+def test_linking_functions(link, alpha, good, bad, outcome):
+    row = judge(ONE_PAIR, link, alpha).iloc[0]
+    assert (row.score_good, row.score_bad) == pytest.approx((good, bad), abs=1e-4)
+    assert row.outcome == outcome
+
+
+@pytest.mark.parametrize(("link", "alpha"), [("best", 0.5), ("slln_lp", np.nan), ("slln_lp", -1)])
+def test_a_bad_link_is_refused(link, alpha):
+    with pytest.raises(PairprobeError):
+        judge(ONE_PAIR, link, alpha)
+
+
+def test_each_average_has_its_own_interval():
+    outcomes = ["correct"] * 5 + ["tie"] * 5 + ["correct"] * 900 + ["wrong"] * 100
+    frame = pd.DataFrame({"suite": "s", "paradigm": ["a"] * 10 + ["b"] * 1000, "outcome": outcomes})
+    columns = ["accuracy", "low", "high", "ties"]
+    over_paradigms = accuracy_table(frame, by="overall", average="paradigms").loc[0, columns]
+    over_pairs = accuracy_table(frame, by="overall", average="pairs").loc[0, columns]
+    assert list(over_paradigms) == pytest.approx([0.700, 0.568, 0.832, 5], abs=1e-3)
+    assert list(over_pairs) == pytest.approx([0.896, 0.876, 0.913, 5], abs=1e-3)
+
+
+def test_wilsons_interval():
+    assert wilson(81 / 263, 263)[1:] == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert wilson(1.0, 20)[1:] == pytest.approx((0.8389, 1.0), abs=1e-4)
+
+
+def test_intervals_cover_the_truth():
+    rng, truth = np.random.default_rng(0), np.array([0.55, 0.7, 0.85, 0.97])
+    fixed = [mean_of_shares(rng.binomial(20, truth) / 20, [20] * 4) for _ in range(1000)]
+    assert 0.93 < np.mean([low <= truth.mean() <= high for _, low, high in fixed]) < 0.99
+    clusters = np.repeat(np.arange(13), 50)
+    draws = [(rng.random(650) < rng.beta(3, 1, 13)[clusters]).astype(float) for _ in range(1000)]
+    grouped = [clustered_share(values, clusters) for values in draws]
+    assert 0.92 < np.mean([low <= 0.75 <= high for _, low, high in grouped]) < 0.99
+    naive = [wilson(values.mean(), 650) for values in draws]
+    assert np.mean([low <= 0.75 <= high for _, low, high in naive]) < 0.7
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_a_model_of_zeros_only_ties(fresh, architecture, monkeypatch):
+    monkeypatch.setitem(batching._TOKENS, "cpu", 25)
+    module, tokenizer = fresh(architecture)
+    for parameter in module.parameters():
+        torch.nn.init.zeros_(parameter)
+    suite = [("@" * n + "!", "!" + "@" * n) for n in range(1, 9)] + [("same", "same")]
+    scores = probe.score(probe.load_model(module, tokenizer=tokenizer), suite)
+    assert list(scores.accuracy("overall").loc[0, ["accuracy", "ties"]]) == [0, 9]
+
+
+def test_an_erased_contrast_is_a_flagged_tie(tiny_model):
+    scores = probe.score(tiny_model("bert"), [("他把龘卖了", "他把靐卖了"), ("他把", "她把")])
+    columns = ["indistinguishable", "unknown_good", "unknown_bad"]
+    assert scores.frame[columns].to_numpy().tolist() == [[True, 1, 1], [False, 0, 0]]
+    assert scores.frame["outcome"][0] == "tie" and len(scores.cautions) == 2
+
+
+def test_nan_is_an_error_and_not_a_verdict(fresh):
+    module, tokenizer = fresh("gpt2")
+    module.transformer.wpe.weight.data[20] = torch.nan
+    with pytest.raises(PairprobeError, match=r"pair custom/custom/1 .* not finite"):
+        probe.score(probe.load_model(module, tokenizer=tokenizer), [("a", "b"), ("@" * 30, "b")])
+
+
+def test_batch_size_changes_nothing(tiny_model, edits, monkeypatch):
+    large = probe.score(tiny_model("bert"), edits).tokens["lp"]
+    monkeypatch.setitem(batching._TOKENS, "cpu", 1)
+    np.testing.assert_allclose(
+        probe.score(tiny_model("bert"), edits).tokens["lp"], large, atol=1e-4
+    )
+
+
+def test_masked_scoring_computes_logits_only_at_the_mask(tiny_model, edits):
+    network: Network = tiny_model("bert").network
+    shapes = []
+    with network._module.cls.register_forward_hook(lambda _, __, out: shapes.append(out.shape)):
+        scores = probe.score(tiny_model("bert"), edits)
+    assert sum(shape[:-1].numel() for shape in shapes) == len(scores.tokens)
+
+
+def test_a_score_sample_scores_some_and_caches_all(tiny_model, small_suite, tmp_path):
+    model = tiny_model("bert")
+    some = probe.score(model, small_suite, cache=tmp_path, score_sample=3)
+    assert list(some.frame["pair_id"]) == [pair.pair_id for pair in small_suite.sample(3)]
+    assert len(probe.open_activations(tmp_path).suite) == 20
+    whole = probe.score(model, small_suite, cache=tmp_path).frame
+    np.testing.assert_allclose(
+        whole["lp_bad"], probe.score(model, small_suite).frame["lp_bad"], atol=1e-4
+    )
+
+
+def test_another_link_needs_no_model(tiny_model, small_suite):
+    model = tiny_model("gpt2")
+    rescored = probe.score(model, small_suite, link="mean_lp").accuracy()
+    scores = probe.score(model, small_suite, link="lp")
+    pd.testing.assert_frame_equal(scores.accuracy(link="slln_lp", alpha=1), rescored)
+    assert not scores.accuracy().equals(rescored)

@@ -1,0 +1,39 @@
+"""The README's Python and the experiment scripts, run on a tiny model."""
+
+import io
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pandas as pd
+from matplotlib import pyplot
+
+from paradigms.templates.schema import read_template
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+
+
+def test_the_readmes_python(model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [code] = blocks("README.md", "python")
+    exec(code.replace("google-bert/bert-base-chinese", model_folder("bert").as_posix()), {})
+    pyplot.close("all")
+    assert (tmp_path / "run" / "report.html").is_file()
+
+
+def test_the_documented_template(tmp_path):
+    (tmp_path / "t.toml").write_text(blocks("docs/data.md", "toml")[0], encoding="utf-8")
+    assert read_template(tmp_path / "t.toml").slots["subject"].bad.disagree
+
+
+def test_held_out_paradigms(model_folder, tmp_path, monkeypatch, capsys):
+    arguments = ["zh", "ba", tmp_path, "--model", model_folder("bert"), "--sample", 5]
+    monkeypatch.setattr(sys, "argv", ["script", *map(str, arguments)])
+    runpy.run_path(str(ROOT / "experiments" / "held_out_paradigms.py"), run_name="__main__")
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col="layer")
+    assert list(table) == ["model", "permuted", "surface", "untrained"] and len(table) == 4
