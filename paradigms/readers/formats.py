@@ -58,7 +58,11 @@ def _table(document: Document) -> Iterator[Row]:
         for delimiter in _DELIMITERS:
             header = next(csv.reader([line[:10_000]], delimiter=delimiter))
             if names_both_sentences(header):
-                return _named_columns(document, header, _cells(document, delimiter, after=number))
+                # "good, bad" shows that a space after the separator is layout, and not text.
+                spaced = all(name.startswith(" ") for name in header[1:])
+                header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=spaced))
+                cells = _cells(document, delimiter, after=number, spaced=spaced)
+                return _named_columns(document, header, cells)
             if header == _CLIMP_HEADER:
                 return _climp_labelled(document, _cells(document, delimiter, after=number))
     if document.stem == "ba_construction_1000":
@@ -66,12 +70,14 @@ def _table(document: Document) -> Iterator[Row]:
     raise DataError(f"{document.name} has no header that we know: {SENTENCE_COLUMNS_HINT}")
 
 
-def _cells(document: Document, delimiter: str, *, after: int) -> Iterator[Line]:
+def _cells(
+    document: Document, delimiter: str, *, after: int, spaced: bool = False
+) -> Iterator[Line]:
     """The cells of each row that is not blank, with the line on which the row starts."""
     stream = io.StringIO(document.text, newline=None)
     for _ in range(after):
         stream.readline()
-    reader = csv.reader(stream, delimiter=delimiter, strict=True)
+    reader = csv.reader(stream, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     start = after + 1
     try:
         for cells in reader:

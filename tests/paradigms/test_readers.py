@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import tarfile
 import zipfile
 from collections import Counter
@@ -8,13 +9,13 @@ import pandas as pd
 import pytest
 
 from paradigms.readers import documents
-from probe import Pair, PairprobeError, load_suite
+from probe import Pair, PairprobeError, PairprobeWarning, load_suite
 
-PAIRS = [("猫在睡觉。", "猫在睡觉了着。"), ("NA", "007"), (" a, b ", 'say "b"\u2028')]
+PAIRS = [("猫在睡觉。", "猫在睡觉了着。"), ("NA", "007"), ("a,  b", 'say\u2028"b"')]
 JSONL = "".join(
     json.dumps({"sentence_good": g, "sentence_bad": b}, ensure_ascii=False) + "\n" for g, b in PAIRS
 )
-CSV = 'sentence_good,sentence_bad\n猫在睡觉。,猫在睡觉了着。\nNA,007\n" a, b ","say ""b""\u2028"\n'
+CSV = 'sentence_good,sentence_bad\n猫在睡觉。,猫在睡觉了着。\nNA,007\n"a,  b","say\u2028""b"""\n'
 
 
 def sentences(source):
@@ -34,6 +35,7 @@ def write(folder, name, content):
         ("a.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
         ("a.csv", CSV),
         ("a.csv", CSV.encode("utf-16")),
+        ("a.csv", re.sub(",(?! )", ", ", CSV)),
         ("a.csv", "My pairs\n\n" + CSV.replace("sentence_good", "Good Sentence") + ",\n"),
         ("a.tsv", pd.DataFrame(PAIRS, columns=["good", "bad"]).to_csv(sep="\t", index=False)),
         ("a.csv", pd.DataFrame(PAIRS, columns=["good", "bad"]).to_csv(sep=";")),
@@ -89,6 +91,7 @@ def test_climps_layouts(tmp_path):
         ("a.jsonl", '{"good": "x", "bad": "y", "pairID": 1}\n' * 2, "more than one pair a/a/1"),
         ("a.jsonl", json.dumps({"good": "x" * 30_000, "bad": "y"}), "limit is 20,000"),
         ("a.jsonl", " \n", "is empty"),
+        ("a.jsonl", JSONL + '{"good": "x", "bad": "y", "UID": "p"}', "line 1: paradigm is empty"),
         ("a.csv", "good,bad\n", "header and no pairs"),
         ("a.csv", "good,bad\nx,y\nx,\n", "line 3: The bad sentence .* is empty"),
         ("a.csv", "good,bad\nYes, we can,No\n", "line 2 has 3 cells"),
@@ -106,6 +109,26 @@ def test_climps_layouts(tmp_path):
 def test_a_fault_is_named_with_its_place(tmp_path, name, content, message):
     with pytest.raises(PairprobeError, match=message):
         load_suite(write(tmp_path, name, content))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("p,f, z,w", "starts or ends with white space"),
+        ("p,f.,z,w", "split among the phenomena"),
+        ("P,f,z,w", "different paradigms"),
+    ],
+)
+def test_a_likely_slip_is_kept_and_warned_of(tmp_path, row, message):
+    path = write(tmp_path, "a.csv", f"paradigm,phenomenon,good,bad\np,f,x,y\n{row}\n")
+    with pytest.warns(PairprobeWarning, match=message):
+        pair = load_suite(path)[1]
+    assert [pair.paradigm, pair.phenomenon, *pair.sentences] == row.split(",")
+
+
+def test_a_mirror_column_with_gaps_still_names_its_pairs():
+    frame = pd.DataFrame({"good": [*"abc"], "bad": [*"def"], "mirror": [1, 0, None]})
+    assert [pair.mirror for pair in load_suite(frame)] == ["1", "0", None]
 
 
 def test_missing_sources(tmp_path):

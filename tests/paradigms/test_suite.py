@@ -49,5 +49,5 @@ def test_a_sample_must_be_a_positive_number(count):
 
 
 def test_the_fingerprint_follows_text_and_order():
-    variants = [[("a", "b"), ("c", "d")], [("c", "d"), ("a", "b")], [("a", "b"), ("c", "d ")]]
+    variants = [[("a", "b"), ("c", "d")], [("c", "d"), ("a", "b")], [("a", "b"), ("c", "e")]]
     assert len({load_suite(pairs).fingerprint for pairs in variants * 2}) == 3
