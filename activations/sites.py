@@ -32,11 +32,15 @@ class Point(NamedTuple):
         return self.layer, SITES.index(self.site)
 
 
+def as_layers(layers: int | Iterable[int]) -> list[int]:
+    return list(layers) if isinstance(layers, Iterable) else [layers]
+
+
 def choose_points(
-    sites: Sequence[Site], layers: Iterable[int] | None, *, blocks: int
+    sites: Sequence[Site], layers: int | Iterable[int] | None, *, blocks: int
 ) -> list[Point]:
     """Each site at each of `layers` that it has. Only `resid` has a layer after the last block."""
-    wanted = list(range(blocks + 1) if layers is None else layers)
+    wanted = list(range(blocks + 1)) if layers is None else as_layers(layers)
     points = [
         Point(site, layer)
         for site in sites

@@ -1,8 +1,10 @@
 """The errors that a user can mend, and the one category of warning."""
 
 import difflib
+import os
 import warnings
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 Choice = TypeVar("Choice", bound=str)
@@ -73,6 +75,12 @@ def as_list(values: str | Iterable[str] | None) -> list[str]:
     if values is None:
         return []
     return [values] if isinstance(values, str) else list(values)
+
+
+def as_path(what: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise OptionError(f"{what} is given by its folder, and not by a {type(value).__name__}.")
+    return Path(value).expanduser()
 
 
 def whole_number(option: str, value: int, *, minimum: int) -> int:

@@ -104,6 +104,8 @@ def _check_sentence(sentence: object, subject: str) -> None:
 
 
 def _check_regions(pair: Pair) -> None:
+    if not all(isinstance(region, Region) for region in pair.regions):
+        raise DataError(f"The regions of {pair.label} must be Regions; load_suite takes dicts.")
     names = [region.name for region in pair.regions]
     if len(set(names)) < len(names) or set(names) & set(RESERVED_NAMES):
         raise DataError(

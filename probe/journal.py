@@ -8,12 +8,15 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from paradigms.errors import StorageError, first_line
 from paradigms.fingerprints import fingerprint
+
+# Raise this with any correction that changes a number: older journal entries are then passed over,
+# and older stores can be read but not resumed.
+COMPUTATION = 1
 
 
 class Journal:
@@ -21,11 +24,9 @@ class Journal:
 
     def __init__(self, connection: sqlite3.Connection | None = None) -> None:
         self._connection = connection
-        # A new release may correct a result, so it does not reuse an older one's work.
-        self._release = version("pairprobe")
 
     def key(self, *parts: object) -> str:
-        return fingerprint(self._release, *parts)
+        return fingerprint(COMPUTATION, *parts)
 
     def get(self, key: str) -> Any:
         if self._connection is None:

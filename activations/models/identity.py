@@ -12,13 +12,16 @@ from paradigms.fingerprints import fingerprint
 
 # Where a configuration came from and how it is run, rather than what it computes.
 _INCIDENTAL = {"_name_or_path", "architectures", "dtype", "transformers_version", "use_cache"}
+# A module's attributes that do not change its output, and the private ones of PEFT that do.
+_IDLE = {"training", "name_or_path", "gradient_checkpointing", "loss_type", "hf_device_map"}
+_ADAPTER_SWITCHES = {"_active_adapter", "_disable_adapters"}
 
 
 def model_fingerprint(module: Any) -> str:
-    """Covers every weight and the configuration.
+    """Covers every weight, the configuration, and each submodule's class and plain attributes.
 
-    What a caller's hook does cannot be known, so a model with hooks never has the same
-    fingerprint twice, and nothing stored is reused for it.
+    What a caller's hook or replaced `forward` does cannot be known, so a model with one never has
+    the same fingerprint twice, and nothing stored is reused for it.
     """
     digest = xxhash.xxh3_128()
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
@@ -26,5 +29,30 @@ def model_fingerprint(module: Any) -> str:
         digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     config = json.loads(module.config.to_json_string(use_diff=True))
     settings = {key: value for key, value in config.items() if key not in _INCIDENTAL}
-    unknowable = uuid.uuid4().hex if any(True for _ in callers_hooks(module)) else None
-    return fingerprint(digest.hexdigest(), settings, unknowable)
+    structure = [(path, type(c).__name__, _attributes(c)) for path, c in module.named_modules()]
+    altered = any(True for _ in callers_hooks(module)) or any(map(_rewired, module.modules()))
+    return fingerprint(digest.hexdigest(), settings, structure, altered and uuid.uuid4().hex)
+
+
+def _attributes(module: torch.nn.Module) -> dict[str, str]:
+    return {
+        name: repr(value)
+        for name, value in vars(module).items()
+        if (name in _ADAPTER_SWITCHES or not name.startswith("_"))
+        and name not in _IDLE
+        and _is_plain(value)
+    }
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict):
+        return bool(value) and all(isinstance(item, int | float) for item in value.values())
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str)
+
+
+def _rewired(module: torch.nn.Module) -> bool:
+    """nnsight and accelerate replace `forward` too, with something that changes no number."""
+    wrapped = vars(module).keys() & {"__nnsight__", "_hf_hook"}
+    return "forward" in vars(module) and not wrapped

@@ -52,12 +52,13 @@ class Model:
         return self.network.architecture.blocks
 
     @property
-    def identity(self) -> dict[str, str]:
+    def identity(self) -> dict[str, str | None]:
         """All that can change a number. Stored results are reused only where this is equal."""
         return {
             "weights": self._weights,
             "tokenizer": self.tokenizer.fingerprint,
             "kind": self.kind,
+            "pll_variant": "original" if self.kind == "masked" else None,
             "dtype": dtype_name(self.dtype),
             "device": self.device.type,
             "backend": self.backend,
@@ -72,7 +73,7 @@ class Model:
             "layers": self.layers,
             **self.identity,
             "bos_token": self.tokenizer.bos_token,
-            "pll_variant": "original" if self.kind == "masked" else None,
+            "given_dtype": dtype_name(self._module.dtype),
         }
 
     @staticmethod
@@ -85,10 +86,12 @@ class Model:
             model._weights = weights
         return model
 
-    def untrained(self, *, seed: int) -> Network:
+    def untrained(self, *, seed: int) -> tuple[Network, str]:
+        """A twin with random weights, and their fingerprint."""
         with torch.inference_mode(False):
             twin = untrained_twin(self._module, seed=seed)
-            return Network(working_copy(twin, device=self.device, dtype=self.dtype), self.backend)
+            module = working_copy(twin, device=self.device, dtype=self.dtype)
+            return Network(module, self.backend), model_fingerprint(twin)
 
     def _build(self) -> Network:
         with torch.inference_mode(False):

@@ -46,6 +46,11 @@ class Header:
     settings: dict[str, Any]
     provenance: dict[str, Any]
 
+    @property
+    def content(self) -> tuple[object, ...]:
+        """Equal for parts of one store. A seed gives other weights under other library versions."""
+        return self.settings, self.provenance.get("untrained_weights")
+
 
 def part_path(folder: Path, part: int) -> Path:
     return folder / f"part-{part:05d}.h5"

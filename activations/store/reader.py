@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from activations.sites import SITES, Point, Site
 from activations.store import layout
 from activations.store.layout import Features, Pooling
-from paradigms.errors import OptionError, StorageError, one_of
+from paradigms.errors import OptionError, StorageError, as_path, one_of
 from paradigms.pairs import Pair
 from paradigms.suite import Suite
 
@@ -62,7 +63,7 @@ class ActivationStore:
         """What `read` takes as `position`: `mean`, `last` and region names, as far as cached."""
         names: dict[str, None] = {}
         for path in self._paths:
-            with layout.open_part(path) as file:
+            with self._open(path) as file:
                 for pooling in self.poolings:
                     if pooling != "token":
                         names |= dict.fromkeys(file[f"rows/{pooling}/label"].asstr()[()])
@@ -76,7 +77,7 @@ class ActivationStore:
         """For each pair, whether both its sentences have tokens at `position`."""
         pooling, present = self._pooling(position), np.zeros(len(self.suite), bool)
         for path, start in zip(self._paths, self._starts, strict=False):
-            with layout.open_part(path) as file:
+            with self._open(path) as file:
                 index = file[f"rows/{pooling}"]
                 present[start + index["pair"][()][index["label"].asstr()[()] == position]] = True
         return present
@@ -100,7 +101,7 @@ class ActivationStore:
         owners = self._owners(wanted)
         result = None
         for part in np.unique(owners):
-            with layout.open_part(self._paths[part]) as file:
+            with self._open(self._paths[part]) as file:
                 index = file[f"rows/{pooling}"]
                 rows = np.flatnonzero(index["label"].asstr()[()] == position)
                 shape = file[name].shape[1:]
@@ -120,11 +121,21 @@ class ActivationStore:
         self._require("pooling", "token", self.poolings)
         name = self._dataset(features, site, layer, "token")
         part = self._owners(np.array([pair]))[0]
-        with layout.open_part(self._paths[part]) as file:
+        with self._open(self._paths[part]) as file:
             mine = file["rows/token/pair"][()] == pair - self._starts[part]
             sides = file["rows/token/side"][()]
             good, bad = (file[name][np.flatnonzero(mine & (sides == side))] for side in (0, 1))
         return good, bad
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[Any]:
+        replaced = StorageError(f"{self.path} has changed since it was opened: open it again.")
+        if not path.exists():
+            raise replaced
+        with layout.open_part(path) as file:
+            if json.loads(file.attrs["settings"]) != self.settings:
+                raise replaced
+            yield file
 
     def _pooling(self, position: str) -> Pooling:
         self._require("position", position, self.positions)
@@ -151,7 +162,7 @@ class ActivationStore:
 
 def open_activations(path: str | os.PathLike[str]) -> ActivationStore:
     """Open a finished store, or the store of a run folder. Needs no model."""
-    folder = Path(path).expanduser()
+    folder = as_path("A store", path)
     nested = folder / "activations"
     return ActivationStore(nested if nested.is_dir() and not layout.part_paths(folder) else folder)
 
@@ -171,7 +182,7 @@ def _complete_parts(folder: Path) -> tuple[list[Path], layout.Header]:
         )
     headers = [layout.read_header(path) for path in paths]
     first = headers[0]
-    if any(header.settings != first.settings for header in headers):
+    if any(header.content != first.content for header in headers):
         raise StorageError(f"{folder} mixes parts of different runs: cache again in a new folder.")
     if [header.part for header in headers] != list(range(first.parts)):
         raise StorageError(

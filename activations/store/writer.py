@@ -21,17 +21,19 @@ _CHUNK_BYTES = 1 << 18
 
 
 def claim(folder: Path, settings: Mapping[str, Any], *, overwrite: bool) -> None:
-    """Make sure that whatever `folder` holds was written with these settings."""
+    """Make sure that whatever `folder` holds has these settings; `overwrite` deletes the rest."""
     for path in layout.part_paths(folder):
-        if overwrite:
+        try:
+            found = layout.read_header(path).settings
+            if differing := [key for key in settings if found.get(key) != settings[key]]:
+                raise StorageError(
+                    f"{folder} holds activations cached with a different {' and '.join(differing)} "
+                    "setting: choose another folder, or use the overwrite option to delete them."
+                )
+        except StorageError:
+            if not overwrite:
+                raise
             path.unlink()
-            continue
-        found = layout.read_header(path).settings
-        if differing := [key for key in settings if found.get(key) != settings[key]]:
-            raise StorageError(
-                f"{folder} holds activations cached with a different {' and '.join(differing)} "
-                "setting: choose another folder, or ask to overwrite it."
-            )
 
 
 def write_part(

@@ -4,13 +4,16 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import probe
 from paradigms.fingerprints import fingerprint
 from probe.cli import options as o
+
+if TYPE_CHECKING:
+    from probe.runs.folder import RunFolder
 
 app = typer.Typer(
     help="Score minimal pairs with a language model, and find where it encodes the contrast.",
@@ -44,11 +47,12 @@ def study(
 ) -> None:
     """Score, cache, probe, patch and report.
 
-    Without --data this is a first look at the built-in anaphor and ba paradigms: of each it caches 100 pairs, scores 20 and patches 4. With --data it caches and scores every pair, and patches 20 a paradigm.
+    Without --data this is a first look at the built-in anaphor and ba paradigms: of each it caches 100 pairs, scores 20 and patches 4. With --data it patches 20 a paradigm, and with --data or --sample it scores all that it caches.
     """  # noqa: E501 (a line break would show in the help)
     if not data:
         phenomena = phenomena if paradigms or phenomena else ["anaphor", "ba"]
-        sample, score_sample = _or(sample, 100), _or(score_sample, 20)
+        if sample is None:
+            sample, score_sample = 100, _or(score_sample, 20)
     patch_sample = _or(patch_sample, 20 if data else 4)
     suite = probe.load_suite(
         data or "zh", paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed
@@ -146,7 +150,8 @@ def score(
     with opened_for_model(folder, loaded, job.suite, scoring=job, overwrite=overwrite):
         scores = job.run(progress=progress)
         save_scores(folder, scores)
-    show_scores(scores, out)
+        _refresh_report(folder, progress)
+    show_scores(scores, folder.path)
 
 
 @app.command()
@@ -176,6 +181,7 @@ def sweep(
     with opened_for_store(folder, store) as journal:
         probes = job.run(journal, progress=progress)
         save_probes(folder, probes)
+        _refresh_report(folder, progress)
     show_probes(probes, folder.path)
 
 
@@ -221,7 +227,8 @@ def patch(
     with opened_for_model(folder, loaded, suite, overwrite=overwrite) as journal:
         effects = job.run(journal, progress=progress)
         save_effects(folder, effects)
-    show_effects(effects, out)
+        _refresh_report(folder, progress)
+    show_effects(effects, folder.path)
 
 
 @app.command()
@@ -233,6 +240,14 @@ def report(
 
     for run in [probe.open_run(path) for path in runs]:
         print(f"Report: {write_report(run, progress=progress)}")
+
+
+def _refresh_report(folder: "RunFolder", progress: bool) -> None:
+    """An earlier report must not stay beside tables that it no longer shows."""
+    if folder.report.exists():
+        from probe.reporting.page import write_report
+
+        write_report(probe.open_run(folder.path), progress=progress)
 
 
 def _or(value: int | None, default: int) -> int:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from probe.patching.maps import maps
 from probe.patching.result import Effects
-from probe.probing.result import Probes, peaks
+from probe.probing.result import Probes, measure_columns, peaks
 from probe.reporting.findings import HEADINGS, LEGEND, as_text
 from probe.runs.result import Study
 from probe.scoring.result import Scores
@@ -42,7 +42,9 @@ def show_probes(probes: Probes, out: Path) -> None:
         + ["–" if pd.isna(v) else f"{v:.2f}" for v in (r.untrained, r.surface, r.permuted)]
         for r in peaks(probes.frame).itertuples()
     ]
-    _table(["Scope", "Of", "Best probe (layer)", "Untrained", "Surface", "Permuted"], rows)
+    split = probes.frame["split"].iloc[0]
+    print(f"Best {measure_columns(split)[0].replace('_', ' ')} at any layer, split by {split}:")
+    _table(["Scope", "Of", "Model (layer)", "Untrained", "Surface", "Permuted"], rows)
     _skipped(probes.skipped)
     print(f"Probes: {out / 'probes.parquet'}")
 

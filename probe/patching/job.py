@@ -37,7 +37,7 @@ def patch(
     *,
     method: Method = "exact",
     sites: Site | Iterable[Site] = "resid",
-    layers: Iterable[int] | None = None,
+    layers: int | Iterable[int] | None = None,
     estimator: Estimator = "integrated",
     steps: int = 5,
     seed: int = 0,
@@ -54,7 +54,7 @@ def patch(
     then patches a few cells exactly, chosen with `seed`, and warns if the two disagree.
     """
     job = PatchingJob(
-        model,
+        Model.current(model),
         suite,
         method=method,
         sites=sites,
@@ -77,12 +77,12 @@ class PatchingJob:
         *,
         method: Method,
         sites: Site | Iterable[Site],
-        layers: Iterable[int] | None = None,
+        layers: int | Iterable[int] | None = None,
         estimator: Estimator = "integrated",
         steps: int = 5,
         seed: int,
     ) -> None:
-        self._model, self.suite = Model.current(model), load_suite(suite)
+        self._model, self.suite = model, load_suite(suite)
         self._method = one_of("method", method, get_args(Method))
         one_of("estimator", estimator, get_args(Estimator))
         self._estimator = estimator if method == "attribution" else None
@@ -151,11 +151,11 @@ class PatchingJob:
             measured.append(measurer.measure(design, self._cells(design)))
             advance(work)
         checks = self._check(designs, measured, journal) if self._estimator else {}
-        data = Suite(design.alignment.pair for design in designs).fingerprint
+        sample = Suite(design.alignment.pair for design in designs).fingerprint
         return _frame(
             row
             for index, (design, found) in enumerate(zip(designs, measured, strict=True))
-            for row in self._rows(design, found, checks.get(index, {}), data)
+            for row in self._rows(design, found, checks.get(index, {}), sample)
         )
 
     def _check(
@@ -185,7 +185,7 @@ class PatchingJob:
         return checks
 
     def _rows(
-        self, design: Design, found: Measurement, exact: dict[Cell, float], data: str
+        self, design: Design, found: Measurement, exact: dict[Cell, float], sample: str
     ) -> Iterable[dict[str, Any]]:
         pair, regions = design.alignment.pair, list(design.moves)
         shared = {
@@ -197,7 +197,7 @@ class PatchingJob:
             "method": self._method,
             "estimator": self._estimator,
             "steps": self._steps or None,
-            "data": data,
+            "sample": sample,
             "base": found.base,
             "source": found.source,
             "rest": found.rest,

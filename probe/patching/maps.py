@@ -25,6 +25,8 @@ class EffectMap:
         self.in_shares: bool = whole["status"] == "share"
         self.unit = "share restored" if self.in_shares else "nats restored"
         self._cells = cells
+        # Layers that were patched in separate calls have a check each, and the worst one counts.
+        self.failed_check = not self.exact and not cells["check_passed"].fillna(False).all()
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -104,14 +106,11 @@ class EffectMap:
         if self.cells["pairs"].where(lambda pairs: pairs > 0).nunique() > 1:
             notes.append("Pairs are cut in different ways, so rows rest on different pairs.")
         if not self.exact:
-            verdict = "passed" if whole["check_passed"] else "failed: patch exactly instead"
+            verdict = "failed: patch exactly instead" if self.failed_check else "passed"
             notes.append(f"Its check against exact patching ({self.agreement}) {verdict}.")
         return notes
 
     @property
     def agreement(self) -> str:
-        return f"r = {self._whole['check_r']:.2f}, relative error {self._whole['check_error']:.2f}"
-
-    @property
-    def failed_check(self) -> bool:
-        return not self.exact and not self._whole["check_passed"]
+        r, error = self._cells["check_r"].min(), self._cells["check_error"].max()
+        return f"r = {r:.2f}, relative error {error:.2f}"

@@ -11,7 +11,7 @@ from probe.intervals import percentiles, resampled_means
 
 # What the cells of one map have in common.
 MAP = ["suite", "paradigm", "design", "direction", "intervention", "metric", "method"]
-MAP += ["estimator", "steps", "site", "data"]
+MAP += ["estimator", "steps", "site", "sample"]
 CELL = ["layer", "head", "neuron", "region"]
 KEY = [*MAP, *CELL]
 

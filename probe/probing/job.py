@@ -10,7 +10,7 @@ import pandas as pd
 from einops import rearrange
 from threadpoolctl import threadpool_limits
 
-from activations.sites import SITES, Point, Site
+from activations.sites import SITES, Point, Site, as_layers
 from activations.store.reader import ActivationStore, open_activations
 from paradigms.errors import DataError, OptionError, as_list, one_of, some_of, whole_number
 from paradigms.fingerprints import fingerprint
@@ -22,7 +22,7 @@ from probe.progress import progress_bar
 from probe.results import provenance, skipped_frame
 
 _COLUMNS = ["suite", "scope", "scope_name", "target", "split", "probe", "features", "site", "layer"]
-_COLUMNS += ["head", "position", *MEASURES, "pairs", "folds", "seed", "data"]
+_COLUMNS += ["head", "position", *MEASURES, "pairs", "folds", "seed", "store"]
 
 
 def sweep(
@@ -30,7 +30,7 @@ def sweep(
     *,
     split: Split = "pair",
     sites: Site | Iterable[Site] | None = None,
-    layers: Iterable[int] | None = None,
+    layers: int | Iterable[int] | None = None,
     positions: str | Iterable[str] | None = None,
     folds: int = 5,
     seed: int = 0,
@@ -76,7 +76,7 @@ class ProbingJob:
         *,
         splits: Iterable[Split],
         sites: Site | Iterable[Site] | None = None,
-        layers: Iterable[int] | None = None,
+        layers: int | Iterable[int] | None = None,
         positions: str | Iterable[str] | None = None,
         folds: int = 5,
         seed: int,
@@ -86,7 +86,7 @@ class ProbingJob:
         self._count = whole_number("The number of folds", folds, minimum=2)
         self._seed = whole_number("The seed", seed, minimum=0)
         self._points = _points(store, sites, layers)
-        self._data = fingerprint(store.settings)
+        self._fingerprint = fingerprint(store.settings, store.provenance.get("untrained_weights"))
         self._skipped: list[tuple[str, str, str, str, str]] = []
         wanted = dict.fromkeys(as_list(positions) or store.positions or ["mean"])
         self._tasks = [task for position in wanted for task in self._plan(position)]
@@ -147,7 +147,7 @@ class ProbingJob:
             "pairs": sum(len(test) for _, test in task.folds.folds),
             "folds": len(task.folds.folds),
             "seed": self._seed,
-            "data": self._data,
+            "store": self._fingerprint,
         }
         key = journal.key("probe", shared)
         if (fits := journal.get(key)) is None:
@@ -184,13 +184,13 @@ class ProbingJob:
 
 
 def _points(
-    store: ActivationStore, sites: Site | Iterable[Site] | None, layers: Iterable[int] | None
+    store: ActivationStore, sites: Site | Iterable[Site] | None, layers: int | Iterable[int] | None
 ) -> list[Point]:
     chosen = store.sites if sites is None else some_of("site", sites, SITES)
     points = [Point(site, layer) for site in chosen for layer in store.layers(site)]
     if layers is None:
         return points
-    wanted, cached = set(layers), sorted({point.layer for point in points})
+    wanted, cached = set(as_layers(layers)), sorted({point.layer for point in points})
     if not wanted or wanted - set(cached):
         raise OptionError(f"The cached layers are {cached}: choose from those, or cache again.")
     return [point for point in points if point.layer in wanted]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # What the rows of one panel have in common: the model's curve and those of its baselines.
 PANEL = ["suite", "scope", "scope_name", "target", "split", "probe", "site", "position"]
-PANEL += ["folds", "seed", "data"]
+PANEL += ["folds", "seed", "store"]
 KEY = [*PANEL, "features", "layer", "head"]
 
 
@@ -27,7 +27,9 @@ class Probes(Result):
     skipped: pd.DataFrame
 
     def _digest(self) -> pd.DataFrame:
-        return peaks(self.frame).drop(columns=["scope", "target", "probe", "folds", "seed", "data"])
+        return peaks(self.frame).drop(
+            columns=["scope", "target", "probe", "folds", "seed", "store"]
+        )
 
     def _draw(self, figure: "Figure") -> None:
         from probe.reporting.plots import draw_probes
@@ -54,6 +56,9 @@ def peaks(frame: pd.DataFrame) -> pd.DataFrame:
         best = panel.groupby("features", sort=False)[measure].max()
         model = panel[panel["features"] == "model"].sort_values("layer", kind="stable")
         layer = model["layer"].iloc[model[measure].argmax()]
-        rows.append({**row, "measure": measure, "peak_layer": layer, **best})
+        size = {"pairs": model["pairs"].iloc[0], "layers": model["layer"].nunique()}
+        rows.append({**row, **size, "measure": measure, "peak_layer": layer, **best})
     features = ["model", "untrained", "surface", "permuted"]
-    return pd.DataFrame(rows, columns=[*PANEL, "measure", "peak_layer", *features])
+    return pd.DataFrame(
+        rows, columns=[*PANEL, "pairs", "layers", "measure", "peak_layer", *features]
+    )

@@ -11,7 +11,15 @@ _KEY = ["suite", "paradigm"]
 _COLUMNS = [*_KEY, "pairs", "accuracy", "low", "high", "ties"]
 _COLUMNS += ["probed", "probe", "peak_layer", "untrained", "surface", "patching"]
 
-HEADINGS = ["Paradigm", "Accuracy [95%]", "Probe (layer)", "Untrained", "Surface", "Patching"]
+HEADINGS = [
+    "Paradigm",
+    "Scored",
+    "Accuracy [95%]",
+    "Probe (layer)",
+    "Untrained",
+    "Surface",
+    "Patching",
+]
 LEGEND = (
     "Probe: the best layer's accuracy on held-out pairs. It shows learning only where it beats "
     "the untrained model and surface n-grams. Patching: the region that restores most, by layer."
@@ -21,7 +29,7 @@ LEGEND = (
 def findings(scores: Scores | None, probes: Probes | None, effects: Effects | None) -> pd.DataFrame:
     """Of several analyses, this shows resid; then the exact, the largest and the most recent."""
     tables = [
-        *([scores.accuracy("paradigm").drop_duplicates(_KEY)] if scores else []),
+        *([scores.accuracy("paradigm")] if scores else []),
         *([_probing(probes)] if probes else []),
         *([_patching(effects)] if effects else []),
     ]
@@ -43,6 +51,7 @@ def as_text(frame: pd.DataFrame) -> list[list[str]]:
     return [
         [
             f"{row.suite}/{row.paradigm}" if several else row.paradigm,
+            text("{}", row.pairs),
             text("{:.2f} [{:.2f}, {:.2f}]", row.accuracy, row.low, row.high),
             text("{:.2f} ({})", row.probe, row.peak_layer)
             + ("" if pd.isna(row.probed) or row.probed == "resid, mean" else f" {row.probed}"),
@@ -56,8 +65,8 @@ def as_text(frame: pd.DataFrame) -> list[list[str]]:
 
 def _probing(probes: Probes) -> pd.DataFrame:
     best = peaks(probes.frame[probes.frame["split"] == "pair"])
-    usual = (best["site"] == "resid") & (best["position"] == "mean")
-    best = pd.concat([best[~usual], best[usual]])  # Later rows win.
+    best["usual"] = (best["site"] == "resid") & (best["position"] == "mean")
+    best = best.sort_values(["usual", "layers", "pairs"], kind="stable")  # Later rows win.
     best = best.assign(paradigm=best["scope_name"], probe=best["model"])
     best["probed"] = [f"{s}, {p}" for s, p in zip(best["site"], best["position"], strict=True)]
     return best[[*_KEY, "probed", "probe", "peak_layer", "untrained", "surface"]]

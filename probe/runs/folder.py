@@ -1,6 +1,7 @@
 """A run folder: `run.json`, the result tables, and the rules that keep them of one model."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any, Literal, get_args
 import pandas as pd
 
 from activations.files import exclusive, published
-from activations.store.layout import part_paths
-from paradigms.errors import StorageError, first_line
+from activations.store.writer import claim
+from paradigms.errors import StorageError, as_path, first_line
 from paradigms.fingerprints import fingerprint
 from paradigms.pairs import KEY_COLUMNS
 from paradigms.suite import Suite
@@ -21,12 +22,12 @@ VERSION = 1
 Table = Literal["pairs", "scores", "tokens", "probes", "effects", "pair_effects", "skipped"]
 Analysis = Literal["score", "sweep", "patch"]
 
-_WAY_OUT = "choose another folder, or ask to overwrite it"
+_WAY_OUT = "choose another folder, or use the overwrite option to delete its results"
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.path = path = as_path("A run", folder)
         self.activations = path / "activations"
         self.journal = path / "journal.sqlite"
         self.report = path / "report.html"
@@ -86,7 +87,7 @@ class RunFolder:
 
     @contextmanager
     def writing(
-        self, identity: Mapping[str, str], suite: Suite, *, overwrite: bool
+        self, identity: Mapping[str, object], suite: Suite, *, overwrite: bool
     ) -> Iterator[None]:
         """Be the folder's only writer, once it is sure to hold nothing of another model."""
         with exclusive(self.path):
@@ -96,6 +97,7 @@ class RunFolder:
                 self._check_model(identity)
             elif strangers := [path for path in self._files() if path.exists()]:
                 raise StorageError(f"{strangers[0]} belongs to no run that we know: {_WAY_OUT}.")
+            claim(self.activations, {"model": identity}, overwrite=overwrite)
             self._check_pairs(suite)
             yield
 
@@ -114,7 +116,7 @@ class RunFolder:
             if not keys.issuperset(old[KEY_COLUMNS].itertuples(index=False, name=None)):
                 raise StorageError(f"{self.path} holds the scores of other pairs: {_WAY_OUT}.")
 
-    def _check_model(self, identity: Mapping[str, str]) -> None:
+    def _check_model(self, identity: Mapping[str, object]) -> None:
         found = self.manifest()["model"]
         if differing := [name for name in identity if found.get(name) != identity[name]]:
             raise StorageError(
@@ -131,12 +133,12 @@ class RunFolder:
                 raise StorageError(f"{self.path} holds another version of pair {name}: {_WAY_OUT}.")
 
     def _clear(self) -> None:
-        """Remove our own files and no others. The manifest goes last: it vouches for the rest."""
-        for path in (*part_paths(self.activations), *self._files(), self._manifest):
+        """The journal stays, being never stale. The manifest goes last: it vouches for the rest."""
+        for path in (*self._files(), self._manifest):
             path.unlink(missing_ok=True)
 
     def _files(self) -> list[Path]:
-        return [*map(self._table, get_args(Table)), self.journal, self.report]
+        return [*map(self._table, get_args(Table)), self.report]
 
     def _table(self, table: str) -> Path:
         return self.path / f"{table}.parquet"

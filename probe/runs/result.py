@@ -69,7 +69,7 @@ def gather(
 
 def open_run(path: str | os.PathLike[str]) -> Study:
     """All the results that a run folder holds. Needs no model."""
-    folder = RunFolder(Path(path).expanduser())
+    folder = RunFolder(path)
     manifest = folder.manifest()
     if not manifest["analyses"]:
         raise StorageError(f"{folder.path} holds no finished result: rerun the command to resume.")

@@ -37,7 +37,7 @@ def opened_for_model(
             folder.check_scores(scoring.scored)
             if scoring.cache:
                 stack.enter_context(exclusive(folder.activations))
-                claim(folder.activations, scoring.cache.settings, overwrite=False)
+                claim(folder.activations, scoring.cache.settings, overwrite=overwrite)
         folder.begin(model.provenance, suite)
         journal = stack.enter_context(open_journal(folder.journal))
         if scoring:

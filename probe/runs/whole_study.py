@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
@@ -47,7 +46,7 @@ def study(
     where an earlier call stopped. A folder that holds other results is refused unless `overwrite`
     is set.
     """
-    folder, suite = RunFolder(Path(out).expanduser()), load_suite(suite)
+    folder, model, suite = RunFolder(out), Model.current(model), load_suite(suite)
     sites = [sites] if isinstance(sites, str) else list(sites)
     scoring = ScoringJob(
         model,

@@ -11,7 +11,7 @@ By = Literal["paradigm", "phenomenon", "suite", "overall"]
 Average = Literal["paradigms", "pairs"]
 
 _KEYS = {
-    "paradigm": ["suite", "phenomenon", "paradigm"],
+    "paradigm": ["suite", "paradigm"],
     "phenomenon": ["suite", "phenomenon"],
     "suite": ["suite"],
     "overall": [],
@@ -30,6 +30,10 @@ def accuracy_table(judged: pd.DataFrame, *, by: By, average: Average) -> pd.Data
         else:
             estimate = wilson(correct.mean(), len(correct))
         counts = len(group), correct.sum(), (group["outcome"] == "tie").sum(), paradigms.ngroups
-        rows.append((*names, *estimate, *counts, average))
+        rows.append((*names, *estimate, *counts, average, *group[["link", "alpha"]].iloc[0]))
     columns = ["accuracy", "low", "high", "pairs", "correct", "ties", "paradigms", "average"]
-    return pd.DataFrame(rows, columns=[*keys, *columns])
+    table = pd.DataFrame(rows, columns=[*keys, *columns, "link", "alpha"])
+    if by == "paradigm":
+        phenomena = judged.groupby(keys, sort=False)["phenomenon"].unique()
+        table.insert(1, "phenomenon", [", ".join(names) for names in phenomena])
+    return table

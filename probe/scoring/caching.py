@@ -10,12 +10,13 @@ from activations.models.network import Network
 from activations.passes.pooling import Recorder, bags
 from activations.passes.sentences import Advance, LogProbs, record, token_log_probs
 from activations.sites import SITES, Site, choose_points
-from activations.store.layout import POOLINGS, Features, Header, Pooling
+from activations.store.layout import POOLINGS, Features, Header, Pooling, part_paths, read_header
 from activations.store.writer import write_part
 from activations.tokens.alignment import Alignment
 from activations.tokens.tokenizer import Sentence
-from paradigms.errors import some_of
+from paradigms.errors import StorageError, some_of
 from paradigms.suite import Suite
+from probe.journal import COMPUTATION
 from probe.results import provenance
 
 # A part is the unit of resumption, and is held in memory until it is written.
@@ -31,7 +32,7 @@ class Cache:
         suite: Suite,
         *,
         sites: Site | Iterable[Site],
-        layers: Iterable[int] | None,
+        layers: int | Iterable[int] | None,
         pooling: Pooling | Iterable[Pooling],
         untrained_seed: int | None,
     ) -> None:
@@ -49,6 +50,7 @@ class Cache:
             "pooling": list(self._poolings),
             "untrained_seed": untrained_seed,
             "part_size": self.part_size,
+            "computation": COMPUTATION,
         }
 
     def fill(
@@ -58,13 +60,15 @@ class Cache:
         rows = bags(alignments, self._poolings)
         recorders: dict[Features, Recorder] = {"model": Recorder(alignments, rows, self._points)}
         found = token_log_probs(self._model, to_score, recorder=recorders["model"], advance=advance)
+        source = provenance(self._model.provenance, self._suite)
         if self._twin is not None:
+            twin, source["untrained_weights"] = self._twin
             recorders["untrained"] = Recorder(alignments, rows, self._points)
-            record(self._twin, recorders["untrained"], advance=advance)
+            record(twin, recorders["untrained"], advance=advance)
         parts = -(-len(self._suite) // self.part_size)
         write_part(
             self.folder,
-            Header(part, parts, self.settings, provenance(self._model.provenance, self._suite)),
+            Header(part, parts, self.settings, source),
             pairs=[alignment.pair for alignment in alignments],
             log_probs=[found.get(s.ids) for alignment in alignments for s in alignment.sentences],
             rows=rows,
@@ -74,9 +78,17 @@ class Cache:
         return found
 
     @cached_property
-    def _twin(self) -> Network | None:
-        seed = self._untrained_seed
-        return None if seed is None else self._model.untrained(seed=seed)
+    def _twin(self) -> tuple[Network, str] | None:
+        if self._untrained_seed is None:
+            return None
+        twin, weights = self._model.untrained(seed=self._untrained_seed)
+        for path in part_paths(self.folder)[:1]:
+            if read_header(path).provenance["untrained_weights"] != weights:
+                raise StorageError(
+                    f"{self.folder} was begun under library versions that draw another untrained "
+                    "twin: finish it with those, or choose another folder."
+                )
+        return twin, weights
 
     def _part_size(self) -> int:
         rows = {"mean": 2.0, "last": 2.0}

@@ -14,6 +14,7 @@ from activations.store.layout import Pooling, part_path
 from activations.store.reader import stored_log_probs
 from activations.store.writer import claim
 from activations.tokens.alignment import align
+from paradigms.errors import OptionError, as_path
 from paradigms.loading import load_suite
 from paradigms.suite import Suite
 from probe.journal import Journal
@@ -33,7 +34,7 @@ def score(
     alpha: float = 0.5,
     cache: str | os.PathLike[str] | None = None,
     sites: Site | Iterable[Site] = "resid",
-    layers: Iterable[int] | None = None,
+    layers: int | Iterable[int] | None = None,
     pooling: Pooling | Iterable[Pooling] = "mean",
     untrained: bool = True,
     score_sample: int | None = None,
@@ -52,12 +53,14 @@ def score(
     unless `overwrite` is set. `score_sample` scores only that many pairs of each paradigm, while
     all are cached.
     """
+    if cache is None and (sites, layers, pooling) != ("resid", None, "mean"):
+        raise OptionError("sites, layers and pooling say what to cache: give cache= a folder.")
     job = ScoringJob(
-        model,
+        Model.current(model),
         suite,
         link=link,
         alpha=alpha,
-        cache=None if cache is None else Path(cache).expanduser(),
+        cache=None if cache is None else as_path("A cache", cache),
         sites=sites,
         layers=layers,
         pooling=pooling,
@@ -84,13 +87,13 @@ class ScoringJob:
         alpha: float,
         cache: Path | None,
         sites: Site | Iterable[Site],
-        layers: Iterable[int] | None = None,
+        layers: int | Iterable[int] | None = None,
         pooling: Pooling | Iterable[Pooling] = "mean",
         untrained: bool = True,
         score_sample: int | None,
         seed: int,
     ) -> None:
-        self._model, suite = Model.current(model), load_suite(suite)
+        self._model, suite = model, load_suite(suite)
         self._link, self._alpha, self._seed = check_link(link, alpha), float(alpha), int(seed)
         self.scored = suite.sample(score_sample, seed=seed)
         self.suite = suite if cache else self.scored

@@ -29,14 +29,14 @@ class Scores(Result):
     ) -> pd.DataFrame:
         """The share of pairs whose good sentence scores higher, with a 95% interval.
 
-        `link` and `alpha` default to those of the scoring; others need no model. `average` weighs
-        every paradigm alike, as the benchmarks' papers do, or every pair alike. The interval
-        covers the sampling of pairs within these paradigms, not the choice of paradigms.
+        `link` and `alpha` default to those of the scoring; others need no model. `alpha` belongs to
+        `slln_lp`, and given alone it chooses that link. `average` weighs every paradigm alike, as
+        the benchmarks' papers do, or every pair alike. The interval covers the sampling of pairs
+        within these paradigms, not the choice of paradigms.
         """
         settings = self.provenance["settings"]
-        judged = judge(
-            self.frame, link or settings["link"], settings["alpha"] if alpha is None else alpha
-        )
+        link = link or (settings["link"] if alpha is None else "slln_lp")
+        judged = judge(self.frame, link, settings["alpha"] if alpha is None else alpha)
         return accuracy_table(judged, by=by, average=average)
 
     @property
@@ -48,8 +48,18 @@ class Scores(Result):
             cautions.append(f"The tokenizer cannot tell apart {count} of {total} pairs, which tie.")
         if count := (frame["unknown_good"] + frame["unknown_bad"] > 0).sum():
             cautions.append(f"{count} of {total} pairs hold tokens unknown to the tokenizer.")
-        if (dtype := self.provenance["model"]["dtype"]) in ("bfloat16", "float16"):
-            cautions.append(f"Rounding in {dtype} can change verdicts: confirm them in float32.")
+        if count := frame.duplicated(["suite", "paradigm", "sentence_good", "sentence_bad"]).sum():
+            cautions.append(f"{count} of {total} pairs are repeats, which narrow the intervals.")
+        model, halves = self.provenance["model"], ("bfloat16", "float16")
+        if model["dtype"] in halves:
+            cautions.append(
+                f"Rounding in {model['dtype']} can change verdicts: confirm in float32."
+            )
+        elif model["given_dtype"] in halves:
+            cautions.append(
+                f"The model was given in {model['given_dtype']}. If its checkpoint is more "
+                "precise, that has moved the scores: load it by name."
+            )
         return cautions
 
     def _digest(self) -> pd.DataFrame:

@@ -21,6 +21,10 @@ def lps(model, suite):
 def test_a_folder_scores_as_the_object_does(architecture, model_folder, tiny_model, edits):
     model = probe.load_model(model_folder(architecture), device="cpu")
     assert model.backend == "transformer-lens"
+    assert (
+        model.identity["weights"]
+        == probe.load_model(model_folder(architecture)).identity["weights"]
+    )
     assert lps(model, edits) == pytest.approx(lps(tiny_model(architecture), edits), abs=1e-3)
 
 
@@ -29,6 +33,7 @@ def test_half_precision_weights_run_in_float32(fresh, tmp_path, edits):
     module.half().save_pretrained(tmp_path)
     models = [probe.load_model(source, tokenizer=tokenizer) for source in (tmp_path, module)]
     assert module.dtype == torch.float16
+    assert "given in float16" in probe.score(models[1], edits).cautions[-1]
     expected = [
         sum(tiny.plain_log_probs(module.float(), tokenizer, p.sentence_good)) for p in edits
     ]
@@ -92,12 +97,21 @@ def test_a_model_that_the_caller_wrapped_in_nnsight(fresh, tiny_model, edits, ba
     assert lps(model, edits) == pytest.approx(lps(tiny_model("llama"), edits), abs=1e-3)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_training_after_loading_is_noticed(fresh, edits, backend, tmp_path):
+@pytest.mark.parametrize(
+    ("backend", "change"),
+    [
+        ("nnsight", lambda block: block.attn.c_attn.weight.data.mul_(2)),
+        ("transformer-lens", lambda block: block.attn.c_attn.weight.data.mul_(2)),
+        ("nnsight", lambda block: setattr(block.mlp, "act", torch.nn.Identity())),
+        ("nnsight", lambda block: setattr(block.ln_1, "eps", 1.0)),
+        ("nnsight", lambda block: setattr(block.mlp, "forward", torch.zeros_like)),
+    ],
+)
+def test_a_change_after_loading_is_noticed(fresh, edits, backend, change, tmp_path):
     module, tokenizer = fresh("gpt2")
     model = probe.load_model(module, tokenizer=tokenizer, backend=backend)
     probe.score(model, edits, cache=tmp_path)
-    module.transformer.h[0].attn.c_attn.weight.data.mul_(2)
+    change(module.transformer.h[0])
     expected = [sum(tiny.plain_log_probs(module, tokenizer, p.sentence_good)) for p in edits]
     assert lps(model, edits) == pytest.approx(expected, abs=1e-3)
     with pytest.raises(PairprobeError, match="different model"):

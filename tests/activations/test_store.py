@@ -208,3 +208,19 @@ def test_a_second_writer_is_told_why_not_while_readers_go_on(tiny_model, edits, 
         assert len(probe.open_activations(folder).read(layer=0)) == len(edits)
         with pytest.raises(PairprobeError, match="Another run is writing"):
             probe.score(tiny_model("gpt2"), edits, cache=folder)
+
+
+def test_an_open_store_does_not_serve_what_replaced_it(tiny_model, edits, folder):
+    store = probe.open_activations(folder)
+    store.read(layer=1)
+    probe.score(tiny_model("llama"), edits, cache=folder, overwrite=True)
+    with pytest.raises(PairprobeError, match="changed since it was opened"):
+        store.read(layer=1)
+
+
+def test_two_twins_never_share_a_store(tiny_model, edits, folder, monkeypatch):
+    (folder / "part-00002.h5").unlink()
+    honest = probe.Model.untrained
+    monkeypatch.setattr(probe.Model, "untrained", lambda model, seed: honest(model, seed=seed + 1))
+    with pytest.raises(PairprobeError, match="another untrained twin"):
+        probe.score(tiny_model("gpt2"), edits, cache=folder)

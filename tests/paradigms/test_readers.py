@@ -163,3 +163,17 @@ def test_the_benchmarks_load_whole(shared, archive, name, paradigms, size, pheno
     suite = load_suite(shared / "data" / archive)
     assert Counter(Counter(pair.key[:2] for pair in suite).values()) == {size: paradigms}
     assert ({pair.suite for pair in suite}, len(suite.phenomena)) == ({name}, phenomena)
+
+
+def test_phenomena_stand_in_for_paradigms_and_an_empty_column_for_none(tmp_path):
+    path = write(tmp_path, "a.csv", "UID,phenomenon,good,bad\n,f,a,b\n,g,c,d\n,f,e,f\n")
+    assert [pair.key[1:] for pair in load_suite(path)] == [("f", "0"), ("g", "0"), ("f", "1")]
+
+
+def test_a_folder_with_a_built_in_name_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "zh").mkdir()
+    write(tmp_path / "zh", "a.csv", CSV)
+    with pytest.warns(PairprobeWarning, match=r"write \./zh"):
+        load_suite("zh")
+    assert sentences("./zh") == PAIRS

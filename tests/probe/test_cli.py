@@ -149,3 +149,16 @@ def test_no_network(tmp_path):
         assert "Cannot reach the Hugging Face hub" in study_against(
             closed.getsockname()[1], tmp_path
         )
+
+
+def test_later_steps_update_the_report_but_a_partial_sweep_not_its_findings(
+    command, model_folder, tmp_path
+):
+    common = ["--model", model_folder("gpt2"), *DATA, "--out", tmp_path]
+    assert command("study", *common, "--patch-sample", 1)[0] == 0
+    columns = ["probe", "peak_layer", "untrained"]
+    before = probe.open_run(tmp_path).frame[columns]
+    assert command("sweep", tmp_path, "--layer", 0, "--seed", 1)[0] == 0
+    pd.testing.assert_frame_equal(probe.open_run(tmp_path).frame[columns], before)
+    assert command("score", *common, "--link", "pen_lp")[0] == 0
+    assert "<code>pen_lp</code>" in (tmp_path / "report.html").read_text(encoding="utf-8")

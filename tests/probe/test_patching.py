@@ -227,3 +227,12 @@ def test_without_a_clear_gap_there_are_only_nats(made_up, gaps):
     assert frame["effect"].isna().all() and set(frame["status"]) == {"nats only"}
     assert frame.query("region == 'edit'")["restored"].item() == pytest.approx(1)
     assert maps(frame)[0].finding == "no clear gap to restore"
+
+
+def test_a_map_joined_from_two_calls_has_the_worse_check(tiny_model, small_suite):
+    frame = probe.patch(
+        tiny_model("bert"), small_suite[:5], method="attribution", sites="head"
+    ).frame
+    frame.loc[frame["layer"] == 2, ["check_r", "check_passed"]] = -0.75, False
+    [joined] = maps(frame)
+    assert joined.failed_check and "r = -0.75" in joined.notes[-1]

@@ -180,3 +180,55 @@ def test_the_report_is_self_contained_and_shows_text_as_text(run):
     assert "&lt;script&gt;" in page and "<mark>她</mark>" in page and 'class="map"' in page
     links = re.findall(r'(?:src|href)="([^"]*)', page)
     assert len(links) >= 3 and all(link.startswith(("data:image/svg", "#")) for link in links)
+
+
+def test_a_finding_covers_a_whole_paradigm_even_across_phenomena(run, small_suite):
+    frame = small_suite["anaphor_gender"].frame.assign(phenomenon=["a"] * 3 + ["b"] * 7)
+    with pytest.warns(probe.PairprobeWarning, match="split among"):
+        study = run(suite=frame, score_sample=None)
+    correct = (study.scores.frame["outcome"] == "correct").mean()
+    assert study.frame[["pairs", "accuracy"]].to_numpy().tolist() == [[10, correct]]
+
+
+def test_overwriting_keeps_work_that_is_still_valid(run, monkeypatch):
+    first = run()
+    run(sites="mlp", overwrite=True)
+    monkeypatch.setattr(measuring.Measurer, "_compute", None)
+    pd.testing.assert_frame_equal(run(overwrite=True).effects.frame, first.effects.frame)
+
+
+def test_a_correction_retires_older_work(run, monkeypatch):
+    first = run()
+    for module in ("probe.journal", "probe.scoring.caching"):
+        monkeypatch.setattr(f"{module}.COMPUTATION", 2)
+    honest = Network.log_probs
+    monkeypatch.setattr(Network, "log_probs", lambda *a, **k: honest(*a, **k) - 1)
+    with pytest.raises(PairprobeError, match="different computation"):
+        run()
+    shift = first.scores.tokens["lp"] - run(overwrite=True).scores.tokens["lp"]
+    assert list(shift) == pytest.approx([1] * len(shift), abs=1e-4)
+
+
+def test_a_hooked_model_is_one_model_within_a_study_and_never_again(run, fresh, tmp_path):
+    module, tokenizer = fresh("gpt2")
+    module.transformer.h[0].register_forward_hook(lambda *_: None)
+    model = probe.load_model(module, tokenizer=tokenizer)
+    weights = run(model).provenance["model"]["weights"]
+    assert probe.open_activations(tmp_path).settings["model"]["weights"] == weights
+    with pytest.raises(PairprobeError, match="differs in weights"):
+        run(model)
+
+
+def test_a_mistaken_argument_is_named(tiny_model, edits):
+    model = tiny_model("gpt2")
+    mistakes = {
+        "not by a bool": lambda: probe.score(model, edits, cache=True),
+        "what to cache": lambda: probe.score(model, edits, sites="mlp"),
+        "not by a Scores": lambda: probe.sweep(probe.score(model, edits)),
+        "from load_model": lambda: probe.patch("gpt2", edits),
+        "no layer 9": lambda: probe.patch(model, edits, layers=9),
+        "must be Regions": lambda: probe.Pair(sentence_good="a", sentence_bad="b", regions=[{}]),
+    }
+    for message, call in mistakes.items():
+        with pytest.raises(PairprobeError, match=message):
+            call()

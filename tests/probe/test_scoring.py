@@ -39,6 +39,7 @@ def test_a_bad_link_is_refused(link, alpha):
 def test_each_average_has_its_own_interval():
     outcomes = ["correct"] * 5 + ["tie"] * 5 + ["correct"] * 900 + ["wrong"] * 100
     frame = pd.DataFrame({"suite": "s", "paradigm": ["a"] * 10 + ["b"] * 1000, "outcome": outcomes})
+    frame = frame.assign(link="lp", alpha=np.nan)
     columns = ["accuracy", "low", "high", "ties"]
     over_paradigms = accuracy_table(frame, by="overall", average="paradigms").loc[0, columns]
     over_pairs = accuracy_table(frame, by="overall", average="pairs").loc[0, columns]
@@ -119,5 +120,6 @@ def test_another_link_needs_no_model(tiny_model, small_suite):
     model = tiny_model("gpt2")
     rescored = probe.score(model, small_suite, link="mean_lp").accuracy()
     scores = probe.score(model, small_suite, link="lp")
-    pd.testing.assert_frame_equal(scores.accuracy(link="slln_lp", alpha=1), rescored)
-    assert not scores.accuracy().equals(rescored)
+    pd.testing.assert_frame_equal(scores.accuracy(link="mean_lp"), rescored)
+    assert list(scores.accuracy(alpha=1)["correct"]) == list(rescored["correct"])
+    assert list(scores.accuracy()["correct"]) != list(rescored["correct"])
