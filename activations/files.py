@@ -1,9 +1,11 @@
 """Write files so that a crash or a second writer cannot damage finished work."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -43,6 +45,30 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+class BackgroundWriter(ThreadPoolExecutor):
+    """Writes one thing while the next is computed. Leaving the block waits for the last.
+
+    A failure is raised at the next `write`, or on leaving.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(max_workers=1)
+        self._last: Future[Any] | None = None
+
+    def write(self, job: Callable[[], object]) -> None:
+        self._wait()
+        self._last = self.submit(job)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.shutdown()
+        if kind is None:
+            self._wait()
+
+    def _wait(self) -> None:
+        if self._last is not None:
+            self._last.result()
 
 
 def _cannot_write(path: Path, error: OSError) -> StorageError:

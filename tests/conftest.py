@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -41,9 +42,10 @@ def tiny_model(fresh):
     @cache
     def load(architecture, backend="nnsight", dtype="float32"):
         module, tokenizer = fresh(architecture)
-        return probe.load_model(
-            module, tokenizer=tokenizer, backend=backend, dtype=dtype, device="cpu"
-        )
+        with pytest.warns(match="slow") if architecture in tiny.SLOWER else nullcontext():
+            return probe.load_model(
+                module, tokenizer=tokenizer, backend=backend, dtype=dtype, device="cpu"
+            )
 
     return load
 

@@ -37,3 +37,14 @@ def test_held_out_paradigms(model_folder, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "experiments" / "held_out_paradigms.py"), run_name="__main__")
     table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col="layer")
     assert list(table) == ["model", "permuted", "surface", "untrained"] and len(table) == 4
+
+
+def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):
+    sizes = ["--width", 64, "--layers", 1, "--sample", 2, "--repeats", 1]
+    arguments = ["--only", "random", "--minicons", tmp_path / "absent", *sizes]
+    monkeypatch.setattr(sys, "argv", ["benchmarks", *map(str, arguments)])
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    runpy.run_module("experiments.benchmarks", run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "share of the matrix rate" in printed
+    assert float(re.search(r"plain transformers.* scores within (\S+) nats", printed)[1]) < 0.002

@@ -56,6 +56,8 @@ CONFIGS = {
     "xlm-roberta": _ENCODER,
 }
 MASKED = ("bert", "roberta", "xlm-roberta")
+# These cannot share prefixes, for their short windows or ALiBi, and say so when they load.
+SLOWER = ("gemma2", "mistral", "bloom")
 
 
 def _corpus():

@@ -1,6 +1,6 @@
 """What a back end does: run a model, with functions applied to some of its tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, get_args
 
 from torch import Tensor
@@ -15,8 +15,8 @@ Hook = Callable[[Tensor], Tensor]
 
 
 class Backend(Protocol):
-    def logits(self, ids: Tensor, hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
-        """Run unpadded `ids` (row, token). `hooks` are in execution order, and last one call."""
+    def logits(self, inputs: Mapping[str, Tensor], hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
+        """Run the model on `inputs`. `hooks` are in execution order, and last one call."""
         ...
 
 

@@ -1,7 +1,7 @@
 """The TransformerLens back end."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -32,15 +32,13 @@ class LensBackend:
                 self._components.setdefault(id(component.original_component), component)
         self._bridge = bridge
 
-    def logits(self, ids: Tensor, hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
+    def logits(self, inputs: Mapping[str, Tensor], hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
         with ExitStack() as stack:
             for tap, hook in hooks:
                 hook_point = self._hook_point(tap)
                 stack.callback(hook_point.remove_hooks)
                 hook_point.add_hook(_on_flat_width(hook))
-            logits: Tensor = self._module(
-                input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False
-            ).logits
+            logits: Tensor = self._module(**inputs, use_cache=False).logits
         return logits
 
     def _hook_point(self, tap: Tap) -> Any:
@@ -72,4 +70,8 @@ def _build_bridge(module: Any, architecture: Architecture) -> Any:
 
 def _on_flat_width(function: Hook) -> Callable[..., Tensor]:
     """TransformerLens gives the heads an axis of their own."""
-    return lambda activation, hook: function(activation.flatten(2)).reshape(activation.shape)
+
+    def on_flat_width(activation: Tensor, hook: Any) -> Tensor:
+        return torch.unflatten(function(activation.flatten(2)), 2, activation.shape[2:])
+
+    return on_flat_width

@@ -1,11 +1,10 @@
 """The nnsight back end."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import nnsight
-import torch
 from torch import Tensor
 
 from activations.backends.base import Hook
@@ -21,11 +20,11 @@ class NnsightBackend:
         envoys = self._root.interleaver.envoys
         self._envoys = {path: envoys.get(id(child)) for path, child in module.named_modules()}
 
-    def logits(self, ids: Tensor, hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
+    def logits(self, inputs: Mapping[str, Tensor], hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
         steps = [(self._envoys[tap.path], tap.end, hook) for tap, hook in hooks]
         outputs: list[Tensor] = []
         root = self._root
-        with root.trace(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False):
+        with root.trace(**inputs, use_cache=False):
             _intervene(steps)
             outputs.append(root.output.logits)
         return outputs[0]

@@ -34,10 +34,12 @@ class _Family:
     mlp_projection: str
     attention_norm: str | None = None
     mlp_norm: str | None = None
+    # A module whose output is all that the rest of the block takes, token by token.
+    after_mixing: str | None = None
 
 
 _LLAMA = _Family("self_attn.o_proj", "mlp.down_proj")
-_BERT = _Family("attention.output.dense", "output.dense")
+_BERT = _Family("attention.output.dense", "output.dense", after_mixing="attention.output.LayerNorm")
 _FAMILIES = {
     "gpt2": _Family("attn.c_proj", "mlp.c_proj"),
     "gpt_neox": _Family("attention.dense", "mlp.dense_4h_to_h"),
@@ -68,7 +70,21 @@ class Architecture:
     block_paths: tuple[str, ...]
     heads: int
     context: int | None
+    # How far back a token sees in the layers with a sliding window.
+    window: int | None
+    logit_scale: float
+    logit_cap: float | None
     within_block: Mapping[Site, Tap] = field(repr=False)
+
+    @property
+    def known(self) -> bool:
+        return self.name in _FAMILIES
+
+    @property
+    def last_mixing(self) -> Tap | None:
+        """The tensor after which no token affects another, if there is just one."""
+        path = _FAMILIES[self.name].after_mixing if self.known else None
+        return Tap(f"{self.block_paths[-1]}.{path}", "output") if path else None
 
     @property
     def blocks(self) -> int:
@@ -112,6 +128,9 @@ def describe(module: Any) -> Architecture:
         block_paths=_block_paths(module, config),
         heads=getattr(config, "num_attention_heads", 0),
         context=_context(module, config),
+        window=getattr(config, "sliding_window", None),
+        logit_scale=1 / config.logits_scaling if config.model_type == "granite" else 1.0,
+        logit_cap=config.final_logit_softcapping if config.model_type == "gemma2" else None,
         within_block=_within_block(config),
     )
 

@@ -1,10 +1,15 @@
 """Choose where, and in what precision, a model runs."""
 
+from collections.abc import Sequence
+
 import torch
 
 from paradigms.errors import ModelError, OptionError, one_of
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
+Devices = str | torch.device | Sequence[str | torch.device] | None
+
+_MOST_OF_A_GPU = 0.8
 
 
 def choose_dtype(request: str | torch.dtype) -> torch.dtype:
@@ -14,6 +19,28 @@ def choose_dtype(request: str | torch.dtype) -> torch.dtype:
 
 def dtype_name(dtype: str | torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def choose_devices(request: Devices, *, weight_bytes: int = 0) -> list[torch.device]:
+    """Those asked for, in a list or with commas between.
+
+    Left to us: the best device, or all the GPUs if the weights would crowd the first.
+    """
+    if request is None or request == "auto":
+        first = choose_device(None)
+        if first.type == "cuda" and weight_bytes > _MOST_OF_A_GPU * torch.cuda.mem_get_info(0)[0]:
+            return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        return [first]
+    if isinstance(request, str):
+        request = [name.strip() for name in request.split(",")]
+    devices = [
+        choose_device(one) for one in (request if isinstance(request, Sequence) else [request])
+    ]
+    if len({device.type for device in devices}) != 1:
+        raise OptionError(
+            f"A model's devices must be of one kind, such as cuda:0,cuda:1: {request}."
+        )
+    return devices
 
 
 def choose_device(request: str | torch.device | None) -> torch.device:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import xxhash
 
-from activations.models.copies import callers_hooks
+from activations.models.copies import is_altered
 from paradigms.fingerprints import fingerprint
 
 # Where a configuration came from and how it is run, rather than what it computes.
@@ -30,7 +30,7 @@ def model_fingerprint(module: Any) -> str:
     config = json.loads(module.config.to_json_string(use_diff=True))
     settings = {key: value for key, value in config.items() if key not in _INCIDENTAL}
     structure = [(path, type(c).__name__, _attributes(c)) for path, c in module.named_modules()]
-    altered = any(True for _ in callers_hooks(module)) or any(map(_rewired, module.modules()))
+    altered = is_altered(module)
     return fingerprint(digest.hexdigest(), settings, structure, altered and uuid.uuid4().hex)
 
 
@@ -50,9 +50,3 @@ def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return isinstance(value, int | float | str)
-
-
-def _rewired(module: torch.nn.Module) -> bool:
-    """nnsight and accelerate replace `forward` too, with something that changes no number."""
-    wrapped = vars(module).keys() & {"__nnsight__", "_hf_hook"}
-    return "forward" in vars(module) and not wrapped

@@ -1,18 +1,23 @@
 """A loaded model: its network, its tokenizer, and the identity that results are filed under."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from activations.backends.base import BackendName
+from activations.models.architectures import describe
 from activations.models.checks import checked_network
 from activations.models.copies import untrained_twin, working_copy
 from activations.models.devices import dtype_name
 from activations.models.identity import model_fingerprint
 from activations.models.network import Network
+from activations.models.placement import Placement
+from activations.passes.batching import is_out_of_memory
 from activations.sites import Kind
 from activations.tokens.tokenizer import Tokenizer
-from paradigms.errors import OptionError
+from paradigms.errors import ModelError, OptionError
 
 
 class Model:
@@ -30,12 +35,13 @@ class Model:
         revision: str | None,
         kind: Kind,
         backend: BackendName,
-        device: torch.device,
+        devices: list[torch.device],
         dtype: torch.dtype,
         borrowed: bool,
     ) -> None:
         self.name, self.revision, self.kind, self.backend = name, revision, kind, backend
-        self.device, self.dtype, self.tokenizer = device, dtype, tokenizer
+        self.device, self.dtype, self.tokenizer = devices[0], dtype, tokenizer
+        self._placement = Placement(describe(module).block_paths, devices)
         self._module, self._borrowed = module, borrowed
         self._weights = model_fingerprint(module)
         self.network = self._build()
@@ -43,7 +49,7 @@ class Model:
     def __repr__(self) -> str:
         return (
             f"<Model {self.name}: {self.kind}, {self.layers} layers, {dtype_name(self.dtype)} on "
-            f"{self.device}, through {self.backend}>"
+            f"{'+'.join(map(str, self._placement.devices))}, through {self.backend}>"
         )
 
     @property
@@ -72,6 +78,7 @@ class Model:
             "architecture": self.network.architecture.name,
             "layers": self.layers,
             **self.identity,
+            "shared_prefixes": bool(self.network.packable),
             "bos_token": self.tokenizer.bos_token,
             "given_dtype": dtype_name(self._module.dtype),
         }
@@ -88,12 +95,27 @@ class Model:
 
     def untrained(self, *, seed: int) -> tuple[Network, str]:
         """A twin with random weights, and their fingerprint."""
-        with torch.inference_mode(False):
+        with self._loading():
             twin = untrained_twin(self._module, seed=seed)
-            module = working_copy(twin, device=self.device, dtype=self.dtype)
-            return Network(module, self.backend), model_fingerprint(twin)
+            module = working_copy(twin, placement=self._placement, dtype=self.dtype)
+            network = Network(module, self.backend, self._placement)
+        network.shortcuts = self.network.shortcuts
+        return network, model_fingerprint(twin)
 
     def _build(self) -> Network:
-        with torch.inference_mode(False):
-            module = working_copy(self._module, device=self.device, dtype=self.dtype)
-            return checked_network(module, self.backend, self.kind)
+        with self._loading():
+            module = working_copy(self._module, placement=self._placement, dtype=self.dtype)
+            return checked_network(module, self.backend, self.kind, self._placement)
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            with torch.inference_mode(False):
+                yield
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise ModelError(
+                f"The weights of {self.name}, or of its untrained twin, do not fit in memory: name "
+                "more GPUs, use bfloat16, or score without the twin."
+            ) from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,23 +11,52 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from activations.backends.base import BackendName, Hook, wrap
-from activations.models.architectures import describe
+from activations.models.architectures import Tap, describe
+from activations.models.copies import fuse_activations
+from activations.models.head import Head, at_least_float32
+from activations.models.placement import Placement
+from activations.passes.batching import Budget
 from activations.passes.rows import Rows
 from activations.sites import Point
 from paradigms.errors import ModelError
 
 
+@dataclass(frozen=True)
+class Shortcuts:
+    """What the check at loading has allowed."""
+
+    # Run the output layer ourselves, in pieces, and what leads up to it only where it is read.
+    head: bool = False
+    # The longest sequence that may share a row with others.
+    packable: int = 0
+
+
 class Network:
     """Owns `module`, a working copy, which the back end is free to rewrite."""
 
-    def __init__(self, module: Any, backend: BackendName) -> None:
-        self.architecture = describe(module)
-        parameter = next(module.parameters())
-        self.device: torch.device = parameter.device
-        self.vocabulary_size: int = module.get_output_embeddings().weight.shape[0]
-        self._module = module
-        self._blocks_return_tuples = _blocks_return_tuples(module, self.architecture.block_paths[0])
-        self._backend = wrap(backend, module, self.architecture)
+    def __init__(self, module: Any, backend: BackendName, placement: Placement) -> None:
+        self.architecture = architecture = describe(module)
+        self.device, self.dtype = placement.devices[0], module.dtype
+        self._module, self._placement = module, placement
+        output = module.get_output_embeddings()
+        bias = getattr(output, "bias", None)
+        self._head = Head(output.weight, bias, architecture.logit_scale, architecture.logit_cap)
+        with placement.carrying(module):
+            self._blocks_return_tuples = _blocks_return_tuples(module, architecture.block_paths[0])
+        fuse_activations(module)
+        self._backend = wrap(backend, module, architecture)
+        width = output.weight.shape[1] * self.dtype.itemsize
+        self._budget = Budget.for_devices(placement.devices, bytes_per_width=width)
+        self.shortcuts = Shortcuts()
+
+    @property
+    def packable(self) -> int:
+        return self.shortcuts.packable
+
+    @property
+    def budget(self) -> Budget:
+        self._budget.logits_per_slot = 0 if self.shortcuts.head else len(self._head.weight)
+        return self._budget
 
     def log_probs(
         self,
@@ -36,7 +66,7 @@ class Network:
         start: int = 0,
         gradients: bool = False,
     ) -> Tensor:
-        """The natural-log probability of each of the reads of `rows`.
+        """The natural-log probability of each of the reads of `rows`, on the device.
 
         With `start`, the blocks before that one are skipped, and a hook must supply the whole of
         `resid` at that layer. The caller's grad mode and autocast have no effect.
@@ -52,37 +82,52 @@ class Network:
             torch.set_grad_enabled(gradients),
             torch.autocast(self.device.type, enabled=False),
             self._skipping_blocks_before(start),
-            self._head_reading(rows := rows.to(self.device)),
+            self._placement.carrying(self._module),
         ):
-            logits = rearrange(self._backend.logits(rows.ids, taps), "1 read vocab -> read vocab")
-            if silent:
-                raise ModelError(f"This model never computes {min(silent)}: choose another site.")
-            precise = logits.to(torch.promote_types(logits.dtype, torch.float32))
-            return precise.log_softmax(-1).gather(1, rows.targets[:, None])[:, 0]
+            values = self._read(rows.to(self.device), taps, self._narrowing(hooks))
+        if silent:
+            raise ModelError(f"This model never computes {min(silent)}: choose another site.")
+        return values
+
+    def observe(self, rows: Rows, points: Iterable[Point]) -> tuple[Tensor, dict[Point, Tensor]]:
+        """The reads of `rows`, and the activations at `points`."""
+        seen: dict[Point, Tensor] = {}
+
+        def keep(point: Point, activation: Tensor) -> Tensor:
+            seen[point] = activation.clone()
+            return activation
+
+        return self.log_probs(rows, {point: partial(keep, point) for point in points}), seen
 
     def widths(self, points: Iterable[Point]) -> dict[Point, int]:
         """The size of each point's last axis, found by a short pass."""
-        found: dict[Point, int] = {}
+        _, seen = self.observe(Rows.intact([(0, 0)]), points)
+        return {point: activation.shape[-1] for point, activation in seen.items()}
 
-        def measure(point: Point, activation: Tensor) -> Tensor:
-            found[point] = activation.shape[-1]
-            return activation
+    def _narrowing(self, points: Iterable[Point]) -> Tap | None:
+        """Where the tokens that are not read can be dropped, if no hook needs them later."""
+        attention = Point("attn", self.architecture.blocks - 1)
+        needed = any(point.order > attention.order for point in points)
+        return self.architecture.last_mixing if self.shortcuts.head and not needed else None
 
-        self.log_probs(Rows.intact([(0, 0)]), {point: partial(measure, point) for point in points})
-        return found
+    def _read(self, rows: Rows, taps: list[tuple[Tap, Hook]], narrowing: Tap | None) -> Tensor:
+        """The output layer is handed only the slots to read, or nothing if we stand in for it."""
+        hidden: list[Tensor] = []
 
-    @contextmanager
-    def _head_reading(self, rows: Rows) -> Iterator[None]:
-        """Hand the output layer only the positions to read, so that full logits never exist.
+        def at_slots(activation: Tensor) -> Tensor:
+            flat = rearrange(activation, "row token width -> 1 (row token) width")
+            return flat[:, rows.slots.to(flat.device)]
 
-        The model still applies its own head, with any transform, scale or soft cap.
-        """
+        def intercept(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            hidden.append(inputs[0] if narrowing else at_slots(inputs[0]))
+            return hidden[0][:, :0] if self.shortcuts.head else hidden[0], *inputs[1:]
 
-        def gather(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            return inputs[0][rows.rows, rows.positions][None], *inputs[1:]
-
-        with self._module.get_output_embeddings().register_forward_pre_hook(gather):
-            yield
+        with self._module.get_output_embeddings().register_forward_pre_hook(intercept):
+            taps = [*taps, (narrowing, at_slots)] if narrowing else taps
+            logits = self._backend.logits(rows.inputs(self.dtype), taps)
+        if self.shortcuts.head:
+            return self._head.log_probs(hidden[0][0], rows.sources, rows.targets)
+        return at_least_float32(logits[0]).log_softmax(-1)[rows.sources, rows.targets]
 
     @contextmanager
     def _skipping_blocks_before(self, start: int) -> Iterator[None]:
@@ -105,7 +150,7 @@ def _blocks_return_tuples(module: Any, block_path: str) -> bool:
     outputs = []
     block = module.get_submodule(block_path)
     with block.register_forward_hook(lambda _, __, output: outputs.append(output)), torch.no_grad():
-        module(input_ids=torch.zeros((1, 2), dtype=torch.long, device=module.device))
+        module(**Rows.intact([(0, 0)]).to(module.device).inputs(module.dtype), use_cache=False)
     return isinstance(outputs[0], tuple | list)
 
 

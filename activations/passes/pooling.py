@@ -1,8 +1,8 @@
 """Pool activations on the device as a pass goes by. Every pooling is a mean over some tokens."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from activations.backends.base import Hook
-from activations.passes.rows import Ids
+from activations.passes.rows import Ids, send
 from activations.sites import Point
 from activations.store.layout import Bag, Pooling
 from activations.tokens.alignment import Alignment
@@ -44,39 +44,48 @@ def _groups(alignment: Alignment, pooling: Pooling) -> Iterator[tuple[int, str, 
 
 
 class Recorder:
-    """Fills `arrays`, one of axes (bag, width) for each point, as batches pass."""
+    """Fills a tensor of axes (bag, width) for each point, on its device, as batches pass."""
 
     def __init__(
         self, alignments: Sequence[Alignment], rows: Sequence[Bag], points: Sequence[Point]
     ) -> None:
-        self.arrays: dict[Point, NDArray[np.float32]] = {}
+        self.pooled: dict[Point, Tensor] = {}
         self._rows, self._points = rows, points
         self._by_sequence: dict[Ids, list[int]] = defaultdict(list)
         for index, bag in enumerate(rows):
             self._by_sequence[alignments[bag.pair].sentences[bag.side].ids].append(index)
 
     @property
-    def sequences(self) -> list[Ids]:
-        return list(self._by_sequence)
+    def sequences(self) -> Collection[Ids]:
+        return self._by_sequence.keys()
 
-    def hooks(self, batch: Sequence[Ids]) -> dict[Point, Hook]:
+    def arrays(self) -> dict[Point, NDArray[np.float32]]:
+        return {point: values.cpu().numpy() for point, values in self.pooled.items()}
+
+    def hooks(self, slots: Mapping[Ids, Sequence[int]]) -> dict[Point, Hook]:
+        """For a batch in which each of these sequences has its tokens at these slots."""
         destinations, members = [], []
-        for row, ids in enumerate(batch):
+        for ids, places in slots.items():
             for index in self._by_sequence.get(ids, ()):
                 destinations.append(index)
-                members.append([row * len(ids) + token for token in self._rows[index].positions])
+                members.append([places[position] for position in self._rows[index].positions])
         if not members:
             return {}
-        tokens = torch.tensor([token for bag in members for token in bag])
-        offsets = torch.tensor([0, *accumulate(map(len, members[:-1]))])
-        return {p: partial(self._pool, p, destinations, tokens, offsets) for p in self._points}
+        offsets = [0, *accumulate(map(len, members[:-1]))]
+        indices = destinations, [slot for bag in members for slot in bag], offsets
+
+        @cache
+        def on(device: torch.device) -> list[Tensor]:
+            return [send(torch.tensor(values), device) for values in indices]
+
+        return {point: partial(self._pool, point, on) for point in self._points}
 
     def _pool(
-        self, point: Point, destinations: list[int], tokens: Tensor, offsets: Tensor, value: Tensor
+        self, point: Point, indices: Callable[[torch.device], list[Tensor]], value: Tensor
     ) -> Tensor:
         flat = rearrange(value, "row token width -> (row token) width").float()
-        pooled = embedding_bag(tokens.to(flat.device), flat, offsets.to(flat.device), mode="mean")
-        if point not in self.arrays:
-            self.arrays[point] = np.full((len(self._rows), flat.shape[1]), np.nan, np.float32)
-        self.arrays[point][destinations] = pooled.cpu().numpy()
+        destinations, tokens, offsets = indices(flat.device)
+        if point not in self.pooled:
+            self.pooled[point] = flat.new_full((len(self._rows), flat.shape[1]), torch.nan)
+        self.pooled[point][destinations] = embedding_bag(tokens, flat, offsets, mode="mean")
         return value

@@ -1,24 +1,28 @@
 """Run sentences through a network, for their token log-probabilities and their activations.
 
-Sentences with the same ids are computed once, so they tie exactly.
+What sentences have in common is computed once, so those with the same ids tie exactly. Results stay
+on the device until all batches have been sent.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from activations.models.model import Model
 from activations.models.network import Network
-from activations.passes.batching import batches
+from activations.passes.batching import by_length
+from activations.passes.packing import WIDTH, PackedRow, as_rows, pack
 from activations.passes.pooling import Recorder
 from activations.passes.rows import Ids, Rows
 from activations.tokens.tokenizer import Sentence
 
 LogProbs = dict[Ids, NDArray[np.float64]]
-# Told the number of tokens in each finished batch.
-Advance = Callable[[int], object]
+# Told, after each batch, how many tokens it would have taken with nothing shared.
+Advance = Callable[[float], object]
 
 
 def token_log_probs(
@@ -34,32 +38,81 @@ def token_log_probs(
     one masked copy per token, and fills it in a pass of its own over the intact sentences.
     """
     distinct = {sentence.ids: sentence for sentence in sentences}
-    if model.kind == "masked":
-        if recorder is not None:
-            record(model.network, recorder, advance=advance)
-        return _masked(model, distinct.values(), advance)
-    found: LogProbs = {}
-    sequences = dict.fromkeys([*distinct, *(recorder.sequences if recorder else ())])
-    for batch in batches(model.network, sequences, length=len, read_all=True):
-        hooks = recorder.hooks(batch) if recorder else None
-        values = model.network.log_probs(Rows.causal(batch), hooks).cpu().double().numpy()
-        found.update(zip(batch, values.reshape(len(batch), -1), strict=True))
-        advance(len(batch) * len(batch[0]))
-    return found
+    if model.kind == "causal":
+        return _Sweep(model.network, recorder, advance).whole(distinct.keys())
+    if recorder is not None:
+        record(model.network, recorder, advance=advance)
+    return _Sweep(model.network, None, advance).masked(distinct.values(), model.tokenizer.mask_id)
 
 
 def record(network: Network, recorder: Recorder, *, advance: Advance) -> None:
-    for batch in batches(network, recorder.sequences, length=len, read_all=False):
-        network.log_probs(Rows.intact(batch), recorder.hooks(batch))
-        advance(len(batch) * len(batch[0]))
+    _Sweep(network, recorder, advance).whole(())
 
 
-def _masked(model: Model, sentences: Iterable[Sentence], advance: Advance) -> LogProbs:
-    items = [(sentence.ids, position) for sentence in sentences for position in sentence.scored]
-    found = defaultdict(list)
-    for batch in batches(model.network, items, length=lambda item: len(item[0]), read_all=False):
-        rows = Rows.masked(batch, mask_id=model.tokenizer.mask_id)
-        for (ids, _), value in zip(batch, model.network.log_probs(rows).tolist(), strict=True):
-            found[ids].append(value)
-        advance(rows.ids.numel())
-    return {ids: np.array(values) for ids, values in found.items()}
+class _Sweep:
+    """Batches whose reads are numbered, and for each sentence the numbers of its own."""
+
+    def __init__(self, network: Network, recorder: Recorder | None, advance: Advance) -> None:
+        self._network, self._recorder, self._advance = network, recorder, advance
+        self._wanted: dict[Ids, list[int]] = {}
+        self._numbers: list[int] = []
+        self._values: list[torch.Tensor] = []
+
+    def whole(self, scored: Collection[Ids]) -> LogProbs:
+        """Intact sequences: in a trie if the network can take one, and else a row each."""
+        recorded = self._recorder.sequences if self._recorder else ()
+        every, limit = dict.fromkeys([*scored, *recorded]), self._network.packable
+        packing = pack(*([s for s in group if len(s) <= limit] for group in (scored, recorded)))
+        self._wanted = packing.reads
+        share = sum(len(ids) for ids in every if len(ids) <= limit) / max(1, len(packing.rows))
+
+        def run_packed(batch: Sequence[PackedRow]) -> None:
+            self._run(*as_rows(batch), work=share * len(batch))
+
+        def run_plain(batch: Sequence[Ids]) -> None:
+            rows = Rows.causal(batch) if scored else Rows.intact(batch)
+            slots = {ids: [*range(n * len(ids), (n + 1) * len(ids))] for n, ids in enumerate(batch)}
+            numbers = [number for ids in batch for number in self._wanted.get(ids, ())]
+            self._run(rows, numbers, slots, work=rows.ids.numel())
+
+        long, counter = [ids for ids in every if len(ids) > limit], count(packing.read_count)
+        if scored:
+            self._wanted |= {ids: [next(counter) for _ in ids[1:]] for ids in long}
+        for length, group in by_length(long, len):
+            self._network.budget.run(group, run_plain, tokens=length, slots=length * bool(scored))
+        self._network.budget.run(packing.rows, run_packed, tokens=WIDTH, slots=WIDTH)
+        return self._collect()
+
+    def masked(self, sentences: Collection[Sentence], mask_id: int) -> LogProbs:
+        """Where a pair differs in one token, masking it gives both sentences the same input."""
+        inputs: dict[tuple[Ids, int], dict[int, int]] = defaultdict(dict)
+        counter = count()
+        for sentence in sentences:
+            ids = sentence.ids
+            self._wanted[ids] = []
+            for at in sentence.scored:
+                number = inputs[(*ids[:at], mask_id, *ids[at + 1 :]), at][ids[at]] = next(counter)
+                self._wanted[ids].append(number)
+
+        def run(batch: Sequence[tuple[Ids, int]]) -> None:
+            rows = Rows.masked([(*key, list(inputs[key])) for key in batch], mask_id=mask_id)
+            numbers = [number for key in batch for number in inputs[key].values()]
+            self._run(rows, numbers, {}, work=len(numbers) * rows.ids.shape[1])
+
+        for length, group in by_length(inputs, lambda key: len(key[0])):
+            self._network.budget.run(group, run, tokens=length, slots=1)
+        return self._collect()
+
+    def _run(
+        self, rows: Rows, numbers: list[int], slots: dict[Ids, list[int]], work: float
+    ) -> None:
+        hooks = self._recorder.hooks(slots) if self._recorder else None
+        self._values.append(self._network.log_probs(rows, hooks))
+        self._numbers += numbers
+        self._advance(work)
+
+    def _collect(self) -> LogProbs:
+        values = np.empty(len(self._numbers))
+        if self._numbers:
+            values[self._numbers] = torch.cat(self._values).cpu().numpy()
+        return {ids: values[numbers] for ids, numbers in self._wanted.items()}

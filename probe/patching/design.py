@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from activations.models.model import Model
-from activations.passes.batching import chunks, rows_per_batch
+from activations.passes.batching import chunks
 from activations.passes.rows import Rows
 from activations.sites import Kind, Point
 from activations.tokens.alignment import Alignment
@@ -84,12 +84,12 @@ class Design:
             yield Trial(Rows.causal([source], first=in_source), Rows.causal([base], first=in_base))
             return
         # A quarter of a scoring batch, since a trial's activations and gradients are all kept.
-        size = rows_per_batch(model.network, tokens=4 * max(self.lengths), reads=1)
+        size = model.network.budget.count(tokens=4 * max(self.lengths), slots=1)
         mask_id = model.tokenizer.mask_id
         for tokens in chunks(self.metric, size):
             yield Trial(
-                Rows.masked([(source, position) for position, _ in tokens], mask_id=mask_id),
-                Rows.masked([(base, position) for _, position in tokens], mask_id=mask_id),
+                Rows.masked([(source, at, [source[at]]) for at, _ in tokens], mask_id=mask_id),
+                Rows.masked([(base, at, [base[at]]) for _, at in tokens], mask_id=mask_id),
             )
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from einops import rearrange, reduce
 from torch import Tensor
 
-from activations.passes.batching import chunks, rows_per_batch
+from activations.passes.batching import chunks
 from activations.sites import Point
 from probe.patching.design import Cell, Moves
 from probe.patching.unpatched import Unpatched
@@ -31,7 +31,7 @@ def patch_exactly(
 
 def _batches(runs: Unpatched, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
     tokens = runs.rows.ids.numel()
-    size = rows_per_batch(runs.network, tokens=tokens, reads=len(runs.rows.targets))
+    size = runs.network.budget.count(tokens=tokens, slots=len(runs.rows.slots))
     waiting: list[Cell] = []
     ordered = sorted(cells, key=lambda cell: cell.point.layer)
     for _, layer in groupby(ordered, key=lambda cell: runs.start_of(cell.point)):

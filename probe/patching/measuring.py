@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
@@ -41,7 +42,8 @@ class Measurer:
         key = self._key(design, cells)
         if (found := self.journal.get(key)) is None:
             with torch.inference_mode(False):
-                found = self._compute(design, cells)
+                compute = partial(self._compute, design, cells)
+                found = self.model.network.budget.retry(compute, smallest=max(design.lengths))
             self.journal.put({key: found})
         return Measurement(*found)
 

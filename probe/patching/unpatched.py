@@ -1,7 +1,6 @@
 """The unpatched source and base runs of a trial, from which patched runs start."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 
 from einops import repeat
 from torch import Tensor
@@ -47,11 +46,5 @@ class Unpatched:
 
 
 def _observe(network: Network, rows: Rows, points: set[Point]) -> tuple[float, dict[Point, Tensor]]:
-    seen: dict[Point, Tensor] = {}
-
-    def keep(point: Point, activation: Tensor) -> Tensor:
-        seen[point] = activation.clone()
-        return activation
-
-    values = network.log_probs(rows, {point: partial(keep, point) for point in points})
+    values, seen = network.observe(rows, points)
     return values.cpu().double().sum().item(), seen

@@ -3,7 +3,6 @@
 import time
 
 from activations.models.model import Model
-from activations.passes.batching import rows_per_batch
 from activations.passes.rows import Rows
 
 _LENGTH = 12
@@ -23,9 +22,9 @@ def forecast(model: Model, work: dict[str, float]) -> str | None:
 def _seconds_per_token(model: Model) -> float:
     length = min(_LENGTH, model.network.architecture.context or _LENGTH)
     causal = model.kind == "causal"
-    count = rows_per_batch(model.network, tokens=2 * length, reads=length if causal else 1)
+    count = model.network.budget.count(tokens=2 * length, slots=length if causal else 1)
     ids = (0,) * length
-    rows = Rows.causal([ids] * count) if causal else Rows.masked([(ids, 1)] * count, mask_id=0)
+    rows = Rows.causal([ids] * count) if causal else Rows.masked([(ids, 1, [0])] * count, mask_id=0)
     times = []
     for _ in range(2):
         start = time.perf_counter()

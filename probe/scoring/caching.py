@@ -1,10 +1,11 @@
 """What scoring caches, and the writing of one part of it."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from activations.files import BackgroundWriter
 from activations.models.model import Model
 from activations.models.network import Network
 from activations.passes.pooling import Recorder, bags
@@ -19,9 +20,10 @@ from paradigms.suite import Suite
 from probe.journal import COMPUTATION
 from probe.results import provenance
 
-# A part is the unit of resumption, and is held in memory until it is written.
-PART_PAIRS = 256
-_PART_BYTES = 256 << 20
+# A part is the unit of resumption, and is held in memory until it is written. Prefixes are shared
+# within a part, so a causal model gains from large ones; a masked pair costs far more to lose.
+PART_PAIRS = {"causal": 2048, "masked": 256}
+_PART_BYTES, _PART_BYTES_ON_ACCELERATOR = 64 << 20, 512 << 20
 
 
 class Cache:
@@ -54,9 +56,14 @@ class Cache:
         }
 
     def fill(
-        self, part: int, alignments: Sequence[Alignment], to_score: list[Sentence], advance: Advance
+        self,
+        part: int,
+        alignments: Sequence[Alignment],
+        to_score: list[Sentence],
+        advance: Advance,
+        writer: BackgroundWriter,
     ) -> LogProbs:
-        """Score `to_score`, cache all of `alignments`, and publish the part."""
+        """Score `to_score`, cache all of `alignments`, and hand the part to `writer`."""
         rows = bags(alignments, self._poolings)
         recorders: dict[Features, Recorder] = {"model": Recorder(alignments, rows, self._points)}
         found = token_log_probs(self._model, to_score, recorder=recorders["model"], advance=advance)
@@ -66,15 +73,17 @@ class Cache:
             recorders["untrained"] = Recorder(alignments, rows, self._points)
             record(twin, recorders["untrained"], advance=advance)
         parts = -(-len(self._suite) // self.part_size)
-        write_part(
+        job = partial(
+            write_part,
             self.folder,
             Header(part, parts, self.settings, source),
             pairs=[alignment.pair for alignment in alignments],
             log_probs=[found.get(s.ids) for alignment in alignments for s in alignment.sentences],
             rows=rows,
-            arrays={features: recorder.arrays for features, recorder in recorders.items()},
+            arrays={features: recorder.arrays() for features, recorder in recorders.items()},
             heads=self._model.network.architecture.heads,
         )
+        writer.write(job)
         return found
 
     @cached_property
@@ -98,4 +107,5 @@ class Cache:
             rows["token"] = sum(len(sentence.ids) for sentence in sentences) / len(self._suite)
         width = sum(self._model.network.widths(self._points).values())
         pair_bytes = 4 * width * self.passes * sum(rows[pooling] for pooling in self._poolings)
-        return max(1, min(PART_PAIRS, int(_PART_BYTES / pair_bytes)))
+        most = _PART_BYTES if self._model.device.type == "cpu" else _PART_BYTES_ON_ACCELERATOR
+        return max(1, min(PART_PAIRS[self._model.kind], int(most / pair_bytes)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from activations.files import exclusive
+from activations.files import BackgroundWriter, exclusive
 from activations.models.model import Model
 from activations.passes.batching import chunks
 from activations.passes.sentences import Advance, token_log_probs
@@ -112,7 +112,7 @@ class ScoringJob:
                 pooling=pooling,
                 untrained_seed=twin,
             )
-        size = self.cache.part_size if self.cache else PART_PAIRS
+        size = self.cache.part_size if self.cache else PART_PAIRS[model.kind]
         self._parts = list(chunks(range(len(self.suite)), size))
         self._known: dict[int, PairLogProbs] = {}
         self._cached: set[int] = set()
@@ -146,9 +146,12 @@ class ScoringJob:
         return total
 
     def run(self, *, progress: bool) -> Scores:
-        with progress_bar("Scoring", self.work, show=progress) as advance:
+        with (
+            progress_bar("Scoring", self.work, show=progress) as advance,
+            BackgroundWriter() as writer,
+        ):
             for part, indices in enumerate(self._parts):
-                self._run_part(part, indices, advance)
+                self._run_part(part, indices, advance, writer)
         measured = (
             (align(self.suite[index], self._sentences[index]), self._known[index])
             for index in sorted(self._to_score)
@@ -158,12 +161,14 @@ class ScoringJob:
         source = provenance(self._model.provenance, self.scored, **settings)
         return Scores(frame=frame, tokens=tokens, provenance=source)
 
-    def _run_part(self, part: int, indices: Sequence[int], advance: Advance) -> None:
+    def _run_part(
+        self, part: int, indices: Sequence[int], advance: Advance, writer: BackgroundWriter
+    ) -> None:
         unscored = [i for i in indices if i in self._to_score and i not in self._known]
         sentences = [sentence for index in unscored for sentence in self._sentences[index]]
         if self.cache and part not in self._cached:
             alignments = [align(self.suite[index], self._sentences[index]) for index in indices]
-            found = self.cache.fill(part, alignments, sentences, advance)
+            found = self.cache.fill(part, alignments, sentences, advance, writer)
         else:
             found = token_log_probs(self._model, sentences, advance=advance)
         for index in unscored:

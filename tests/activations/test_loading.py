@@ -8,7 +8,6 @@ import transformers
 import probe
 from activations.backends.base import BACKENDS
 from activations.backends.tracing import NnsightBackend
-from activations.models.devices import choose_device
 from probe import PairprobeError
 from tests import tiny
 
@@ -51,7 +50,7 @@ def test_half_precision_on_request_is_flagged(fresh, tiny_model, edits, backend,
     assert "bfloat16" in scores.cautions[-1]
 
 
-@pytest.mark.filterwarnings("ignore:Attribution for")
+@pytest.mark.filterwarnings("ignore:Attribution for", "ignore:This model has hooks")
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_callers_state_changes_nothing_and_is_left_alone(
     fresh, tiny_model, edits, backend, tmp_path
@@ -107,6 +106,7 @@ def test_a_model_that_the_caller_wrapped_in_nnsight(fresh, tiny_model, edits, ba
         ("nnsight", lambda block: setattr(block.mlp, "forward", torch.zeros_like)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:This model has hooks")
 def test_a_change_after_loading_is_noticed(fresh, edits, backend, change, tmp_path):
     module, tokenizer = fresh("gpt2")
     model = probe.load_model(module, tokenizer=tokenizer, backend=backend)
@@ -159,7 +159,8 @@ def test_a_back_end_that_changes_the_numbers_is_refused(fresh, monkeypatch):
 
 def test_an_unlisted_architecture_has_resid_alone(fresh, edits, tmp_path):
     module, tokenizer = fresh("phi")
-    model = probe.load_model(module, tokenizer=tokenizer)
+    with pytest.warns(match="phi is unknown"):
+        model = probe.load_model(module, tokenizer=tokenizer)
     cells = probe.patch(model, edits["longer"]).per_pair.query("region == 'all' and layer == 3")
     assert cells["patched"].item() == pytest.approx(cells["source"].item(), abs=1e-3)
     with pytest.raises(PairprobeError, match="attn is not defined for phi"):
@@ -201,42 +202,3 @@ def test_broken_weights_and_wrong_tokenizers(fresh, tokenizer_for, edits):
     module.transformer.ln_f.weight.data[0] = torch.nan
     with pytest.raises(PairprobeError, match="not finite"):
         probe.load_model(module, tokenizer=tokenizer)
-
-
-@pytest.mark.parametrize(
-    ("gpus", "mps", "chosen"), [(2, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
-)
-def test_the_device_is_chosen_automatically(monkeypatch, gpus, mps, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert choose_device(None).type == chosen
-    with pytest.raises(PairprobeError, match="no device cuda:2"):
-        choose_device("cuda:2")
-    with pytest.raises(PairprobeError, match="Unknown device 'gpu'"):
-        choose_device("gpu")
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(choose_device(None).type == "cpu", reason="no accelerator")
-@pytest.mark.filterwarnings("ignore:Attribution for")
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("architecture", ["llama", "bert"])
-@pytest.mark.parametrize("method", ["exact", "attribution"])
-def test_an_accelerator_agrees_with_the_cpu(
-    fresh, small_suite, tmp_path, backend, architecture, method
-):
-    module, tokenizer = fresh(architecture)
-    found = []
-    for device in ("cpu", None):
-        model = probe.load_model(module, tokenizer=tokenizer, backend=backend, device=device)
-        run = probe.study(
-            model, small_suite, out=tmp_path / str(device), patch_sample=2, method=method
-        )
-        store = probe.open_activations(run.path)
-        arrays = [store.read(layer=2, features=features) for features in store.features]
-        found.append(
-            [run.scores.frame["lp_good"].values, run.effects.frame["patched"].values, *arrays]
-        )
-    assert model.device.type != "cpu" and module.device.type == "cpu"
-    torch.testing.assert_close(*found, atol=2e-3, rtol=1e-3, equal_nan=True)

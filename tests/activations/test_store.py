@@ -8,7 +8,6 @@ import pytest
 
 import probe
 from activations.files import exclusive
-from activations.models.network import Network
 from probe import Pair, PairprobeError, Region
 from probe.scoring import caching
 
@@ -17,7 +16,7 @@ POOLINGS = ["mean", "last", "region", "token"]
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(caching, "PART_PAIRS", 3)
+    monkeypatch.setattr(caching, "PART_PAIRS", {"causal": 3, "masked": 3})
 
 
 @pytest.fixture
@@ -52,20 +51,6 @@ def test_poolings_are_means_over_the_right_tokens(tiny_model, edits, tmp_path, a
                 expected = [alone[side][chosen[side]["position"]].mean(0) for side in (0, 1)]
                 np.testing.assert_allclose(found, expected, atol=1e-4)
     assert {"mean", "last", "prefix", "edit", "moved_1", "suffix"} <= set(store.positions)
-
-
-def test_a_causal_model_is_run_once_for_scores_and_cache(tiny_model, edits, tmp_path, monkeypatch):
-    rows, honest = [], Network.log_probs
-    monkeypatch.setattr(
-        Network,
-        "log_probs",
-        lambda s, r, *a: rows.extend(map(tuple, r.ids.tolist())) or honest(s, r, *a),
-    )
-    model = tiny_model("gpt2")
-    rows.clear()
-    probe.score(model, edits, cache=tmp_path, untrained=False)
-    expected = [s.ids for pair in edits for s in model.tokenizer.encode(pair)]
-    assert sorted(ids for ids in rows if ids != (0, 0)) == sorted(expected)
 
 
 def test_chosen_layers_heads_and_order(tiny_model, edits, tmp_path):

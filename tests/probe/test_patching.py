@@ -4,7 +4,6 @@ import pytest
 import torch
 
 import probe
-from activations.passes import batching
 from probe import PairprobeError, PairprobeWarning
 from probe.patching.maps import maps
 from probe.patching.summary import summarise
@@ -80,7 +79,7 @@ def test_a_causal_edit_equals_patching_by_hand(tokenizer_for, good, bad, suffix,
 def test_a_masked_cell_equals_patching_by_hand(
     fresh, tiny_model, monkeypatch, budget, good, bad, matched, region, moves
 ):
-    monkeypatch.setitem(batching._TOKENS, "cpu", budget)
+    monkeypatch.setattr(tiny_model("bert").network.budget, "tokens", budget)
     module, tokenizer = fresh("bert")
     source, base = (tiny.plain_ids(module, tokenizer, sentence) for sentence in (good, bad))
 

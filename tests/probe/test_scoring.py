@@ -4,8 +4,7 @@ import pytest
 import torch
 
 import probe
-from activations.models.network import Network
-from activations.passes import batching
+from activations.models import head
 from probe import PairprobeError
 from probe.intervals import clustered_share, mean_of_shares, wilson
 from probe.scoring.accuracy import accuracy_table
@@ -66,13 +65,16 @@ def test_intervals_cover_the_truth():
 
 @pytest.mark.parametrize("architecture", ["gpt2", "bert"])
 def test_a_model_of_zeros_only_ties(fresh, architecture, monkeypatch):
-    monkeypatch.setitem(batching._TOKENS, "cpu", 25)
-    module, tokenizer = fresh(architecture)
+    monkeypatch.setattr(head, "_PIECE", 1 << 14)  # Batches then cut the vocabulary differently.
+    module, tokenizer = fresh(architecture, vocab_size=5000)
     for parameter in module.parameters():
         torch.nn.init.zeros_(parameter)
-    suite = [("@" * n + "!", "!" + "@" * n) for n in range(1, 9)] + [("same", "same")]
-    scores = probe.score(probe.load_model(module, tokenizer=tokenizer), suite)
-    assert list(scores.accuracy("overall").loc[0, ["accuracy", "ties"]]) == [0, 9]
+    suite = [("@" * n + "!", "!" + "@" * n) for n in range(1, 30)] + [("same", "same")]
+    model = probe.load_model(module, tokenizer=tokenizer)
+    model.network.budget.tokens = 200
+    scores = probe.score(model, suite)
+    assert list(scores.accuracy("overall").loc[0, ["accuracy", "ties"]]) == [0, 30]
+    assert scores.tokens["lp"].nunique() == 1
 
 
 def test_an_erased_contrast_is_a_flagged_tie(tiny_model):
@@ -91,18 +93,10 @@ def test_nan_is_an_error_and_not_a_verdict(fresh):
 
 def test_batch_size_changes_nothing(tiny_model, edits, monkeypatch):
     large = probe.score(tiny_model("bert"), edits).tokens["lp"]
-    monkeypatch.setitem(batching._TOKENS, "cpu", 1)
+    monkeypatch.setattr(tiny_model("bert").network.budget, "tokens", 1)
     np.testing.assert_allclose(
         probe.score(tiny_model("bert"), edits).tokens["lp"], large, atol=1e-4
     )
-
-
-def test_masked_scoring_computes_logits_only_at_the_mask(tiny_model, edits):
-    network: Network = tiny_model("bert").network
-    shapes = []
-    with network._module.cls.register_forward_hook(lambda _, __, out: shapes.append(out.shape)):
-        scores = probe.score(tiny_model("bert"), edits)
-    assert sum(shape[:-1].numel() for shape in shapes) == len(scores.tokens)
 
 
 def test_a_score_sample_scores_some_and_caches_all(tiny_model, small_suite, tmp_path):

@@ -1,0 +1,1 @@
+"""Scripts that use the public API as a researcher would. Not installed."""

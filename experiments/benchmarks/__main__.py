@@ -1,0 +1,85 @@
+"""Time pairprobe beside minicons, check that their scores agree, and print ratios.
+
+minicons runs in an environment of its own, made on first use, because its masked scorer needs
+transformers 4. Keep the machine otherwise idle.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from experiments.benchmarks import measures, workloads
+
+WORK = [*workloads.ON_BENCHMARKS, "scaling", "help"]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m experiments.benchmarks", description=__doc__)
+    parser.add_argument("--zhoblimp", type=Path, help="ZhoBLiMP.tar.gz")
+    parser.add_argument("--blimp", type=Path, help="BLiMP.zip")
+    parser.add_argument("--only", action="append", choices=[*WORK, "random"], help="repeatable")
+    parser.add_argument(
+        "--minicons", type=Path, default=Path(".venv-minicons"), help="its environment"
+    )
+    parser.add_argument("--repeats", type=int, default=3, help="of our own timings")
+    parser.add_argument("--device")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--backend")
+    offline = parser.add_argument_group("--only random: a random-weight Llama, with no network")
+    offline.add_argument("--sample", type=int, default=300, help="pairs of each built-in paradigm")
+    offline.add_argument("--width", type=int, default=2048)
+    offline.add_argument("--layers", type=int, default=16)
+    arguments = parser.parse_args()
+    needs = {name: data for name, (data, _) in workloads.ON_BENCHMARKS.items()}
+    for name in arguments.only or WORK:
+        data = (needs | {"scaling": "zhoblimp"}).get(name)
+        if data and getattr(arguments, data) is None:
+            parser.error(f"{name} needs --{data}")
+    return arguments
+
+
+def install_minicons(environment: Path) -> None:
+    python = environment / "bin" / "python"
+    check = [python, "-c", "import minicons"]
+    if not python.exists() or subprocess.run(check, capture_output=True).returncode:
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        wanted = [f"torch=={torch.__version__.split('+')[0]}", "minicons==0.3.39", "transformers<5"]
+        subprocess.run([python, "-m", "pip", "install", "-qq", *wanted], check=True)
+
+
+def measure(name: str, arguments: argparse.Namespace) -> measures.Rows:
+    loading: dict[str, Any] = {k: getattr(arguments, k) for k in ("device", "dtype", "backend")}
+    python = arguments.minicons / "bin" / "python"
+    options = {"rival_python": python, "repeats": arguments.repeats, **loading}
+    if name == "help":
+        yield from measures.start_up()
+    elif name == "scaling":
+        yield from measures.scaling(arguments.zhoblimp, **loading)
+    elif name == "random":
+        rival = "minicons" if python.exists() else "plain transformers"  # Installs nothing.
+        sizes = {key: getattr(arguments, key) for key in ("sample", "width", "layers")}
+        with tempfile.TemporaryDirectory() as folder:
+            work = workloads.random_llama(Path(folder), rival=rival, **sizes)
+            yield from measures.compare(work, **options)
+    else:
+        install_minicons(arguments.minicons)
+        data, make = workloads.ON_BENCHMARKS[name]
+        yield from measures.compare(make(getattr(arguments, data)), **options)
+
+
+def main() -> None:
+    arguments = parse()
+    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads{gpu}, {arguments.dtype}")
+    for name in arguments.only or WORK:
+        for what, figure in measure(name, arguments):
+            print(f"{name:<8} {what:<34} {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

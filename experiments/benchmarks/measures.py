@@ -1,0 +1,113 @@
+"""The measurements. Each yields (what, figure) rows, and loading a model is never timed."""
+
+import json
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import probe
+from experiments.benchmarks.arithmetic import matrix_rate, needed_operations
+from experiments.benchmarks.workloads import PYTHIA, Workload
+
+Rows = Iterator[tuple[str, str]]
+
+
+def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any) -> Rows:
+    model = probe.load_model(work.model, progress=False, **loading)
+    probe.score(model, work.suite[:4], progress=False)
+    results: list[probe.Scores] = []
+    alone, caching = [], []
+    for _ in range(repeats):  # In turn, so that a slow minute falls on both.
+        alone.append(
+            _seconds(lambda: results.append(probe.score(model, work.suite, progress=False)))
+        )
+        caching.append(_seconds_caching(model, work.suite))
+    ours, scores = statistics.median(alone), results[0]
+    rate = matrix_rate(model.device, model.dtype)
+    share = needed_operations(work.model, model.kind, scores.tokens) / ours / rate
+    yield "pairprobe", f"{ours:.1f} s for {len(work.suite):,} pairs, through {model.backend}"
+    yield "share of the matrix rate", f"{share:.0%} of {rate / 1e9:,.0f} GFLOP/s"
+    yield "with caching", f"{statistics.median(caching) / ours:.2f}x scoring alone"
+    job = {
+        "model": work.model,
+        "kind": model.kind,
+        "device": str(model.device),
+        "dtype": model.provenance["dtype"],
+        "sentences": [sentence for pair in work.suite for sentence in pair.sentences],
+        "batch_sizes": work.batch_sizes,
+    }
+    log_probs = scores.frame[["lp_good", "lp_bad"]].to_numpy().ravel()
+    for rival in work.rivals:
+        theirs = _run_rival(
+            rival_python if rival == "minicons" else Path(sys.executable), job | {"scorer": rival}
+        )
+        gap = np.abs(log_probs - theirs["log_probs"]).max()
+        detail = f"{theirs['seconds']:.1f} s at batch size {theirs['batch_size']}"
+        yield (
+            f"against {rival}",
+            (
+                f"{theirs['seconds'] / ours:.2f}x as fast ({detail}, transformers "
+                f"{theirs['transformers']}); scores within {gap:.2g} nats"
+            ),
+        )
+        if job["dtype"] == "float32" and not gap <= work.tolerance:
+            raise SystemExit(
+                f"The scores differ from those of {rival} by more than {work.tolerance}."
+            )
+
+
+def scaling(zhoblimp: Path, **loading: Any) -> Rows:
+    """Each size gets a process of its own, for its peak memory."""
+    found = []
+    for sample in (10, 100):
+        suite = probe.load_suite(zhoblimp, sample=sample)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            found.append((len(suite), *pool.apply(_cache_once, (suite, loading))))
+    (few, short, small), (many, long, large) = found
+    yield f"{many:,} against {few:,} pairs, time", f"{long / short:.1f}x ({long:.0f} s)"
+    yield "peak memory", f"{large / small:.2f}x ({large / 2**20:,.0f} MB)"
+
+
+def start_up() -> Rows:
+    command = [Path(sys.executable).with_name("pairprobe"), "--help"]
+    times = [
+        _seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(7)
+    ]
+    yield "pairprobe --help", f"{statistics.median(times):.2f} s"
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def _seconds_caching(model: probe.Model, suite: probe.Suite) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        return _seconds(
+            lambda: probe.score(model, suite, cache=folder, untrained=False, progress=False)
+        )
+
+
+def _cache_once(suite: probe.Suite, loading: dict[str, Any]) -> tuple[float, int]:
+    seconds = _seconds_caching(probe.load_model(PYTHIA, progress=False, **loading), suite)
+    # Linux only. Not getrusage, whose peak a child inherits from its parent.
+    status = Path(f"/proc/{os.getpid()}/status").read_text()
+    return seconds, 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
+def _run_rival(python: Path, job: dict[str, Any]) -> Any:
+    script = Path(__file__).with_name("rival.py")
+    done = subprocess.run([python, script], input=json.dumps(job), capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{job['scorer']} failed:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
