@@ -46,5 +46,5 @@ def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     runpy.run_module("experiments.benchmarks", run_name="__main__")
     printed = capsys.readouterr().out
-    assert "share of the matrix rate" in printed
+    assert "share of the sustained matrix rate" in printed
     assert float(re.search(r"plain transformers.* scores within (\S+) nats", printed)[1]) < 0.002

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from activations.backends.base import BackendName
 from activations.models.copies import is_altered
+from activations.models.kernels import full_precision
 from activations.models.network import Network, Shortcuts
 from activations.models.placement import Placement
 from activations.passes.batching import is_out_of_memory
@@ -69,7 +70,7 @@ def _probe_sequences(module: Any) -> list[Ids]:
 
 def _plain_log_probs(module: Any, rows: Rows, placement: Placement) -> Tensor:
     device = placement.devices[0]
-    with torch.no_grad(), torch.autocast(device.type, enabled=False), placement.carrying(module):
+    with torch.no_grad(), full_precision(device), placement.carrying(module):
         logits: Tensor = module(**rows.to(device).inputs(module.dtype), use_cache=False).logits
     log_probs = logits.cpu().float().log_softmax(-1)
     if not log_probs.isfinite().all():

@@ -1,7 +1,7 @@
 """A model made ready to run: one forward pass, with hooks at sites, to log-probabilities."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from activations.backends.base import BackendName, Hook, wrap
 from activations.models.architectures import Tap, describe
 from activations.models.copies import fuse_activations
 from activations.models.head import Head, at_least_float32
+from activations.models.kernels import LEAST_WIDTH, OneDnnProducts, full_precision, onednn_is_faster
 from activations.models.placement import Placement
 from activations.passes.batching import Budget
 from activations.passes.rows import Rows
@@ -45,8 +46,10 @@ class Network:
             self._blocks_return_tuples = _blocks_return_tuples(module, architecture.block_paths[0])
         fuse_activations(module)
         self._backend = wrap(backend, module, architecture)
-        width = output.weight.shape[1] * self.dtype.itemsize
-        self._budget = Budget.for_devices(placement.devices, bytes_per_width=width)
+        width = output.weight.shape[1]
+        self._onednn = self.device.type == "cpu" and width >= LEAST_WIDTH and onednn_is_faster()
+        size = width * self.dtype.itemsize
+        self._budget = Budget.for_devices(placement.devices, bytes_per_width=size)
         self.shortcuts = Shortcuts()
 
     @property
@@ -69,7 +72,7 @@ class Network:
         """The natural-log probability of each of the reads of `rows`, on the device.
 
         With `start`, the blocks before that one are skipped, and a hook must supply the whole of
-        `resid` at that layer. The caller's grad mode and autocast have no effect.
+        `resid` at that layer. The caller's grad mode and precision settings have no effect.
         """
         hooks = hooks or {}
         silent = set(hooks)
@@ -80,7 +83,8 @@ class Network:
         with (
             torch.inference_mode(False),
             torch.set_grad_enabled(gradients),
-            torch.autocast(self.device.type, enabled=False),
+            full_precision(self.device),
+            OneDnnProducts() if self._onednn else nullcontext(),
             self._skipping_blocks_before(start),
             self._placement.carrying(self._module),
         ):

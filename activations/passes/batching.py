@@ -12,8 +12,8 @@ from paradigms.errors import ModelError
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-# Larger batches are no faster on a CPU, whose caches they outgrow.
-CPU_TOKENS = 2048
+# Larger batches are slower on a CPU: the allocator hands their memory back after every layer.
+CPU_TOKENS = 1152
 _MPS_TOKENS, _MOST_TOKENS = 8192, 65536
 # A rough bound on the numbers alive for one token in a block, in units of the model's width.
 _LIVE_WIDTHS = 48

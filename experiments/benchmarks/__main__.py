@@ -45,7 +45,7 @@ def parse() -> argparse.Namespace:
 
 def install_minicons(environment: Path) -> None:
     python = environment / "bin" / "python"
-    check = [python, "-c", "import minicons"]
+    check = [str(python), "-c", "import minicons"]
     if not python.exists() or subprocess.run(check, capture_output=True).returncode:
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         wanted = [f"torch=={torch.__version__.split('+')[0]}", "minicons==0.3.39", "transformers<5"]
@@ -78,7 +78,7 @@ def main() -> None:
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads{gpu}, {arguments.dtype}")
     for name in arguments.only or WORK:
         for what, figure in measure(name, arguments):
-            print(f"{name:<8} {what:<34} {figure}", flush=True)
+            print(f"{name:<8} {what:<36} {figure}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,25 +1,50 @@
 """How fast this machine multiplies matrices, and how much multiplying a scoring cannot avoid."""
 
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 import transformers
 
+Multiply = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
-def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """Operations a second: the best of several products, at the best of a few large shapes."""
-    shapes = [(2048, 768, 3072), (2048, 2048, 2048)]
+
+class Rates(NamedTuple):
+    """In operations a second, on one large product repeated."""
+
+    sustained: float  # Over half a second, at the best of a few shapes and of torch's libraries.
+    peak: float  # In the fastest single product.
+    default: float  # Sustained, by the library that torch uses unless told otherwise.
+
+
+def matrix_rates(device: torch.device, dtype: torch.dtype) -> Rates:
+    shapes = [(1024, 768, 3072), (2048, 2048, 2048)]
     shapes += [] if device.type == "cpu" else [(8192, 8192, 8192)]
-    best = 0.0
-    for rows, inner, columns in shapes:
-        left, right = (torch.randn(n, inner, device=device, dtype=dtype) for n in (rows, columns))
-        for _ in range(12):
-            left[0, 0].item()  # Waits for the device.
-            start = time.perf_counter()
-            torch.nn.functional.linear(left, right)[0, 0].item()
-            best = max(best, 2 * rows * inner * columns / (time.perf_counter() - start))
-    return best
+    libraries: list[Multiply] = [torch.nn.functional.linear]
+    if device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        libraries.append(
+            lambda *two: torch.ops.mkldnn._linear_pointwise(*two, None, "none", [], "")
+        )
+    rates = np.array([[_rates(f, shape, device, dtype) for shape in shapes] for f in libraries])
+    return Rates(rates[..., 0].max(), rates[..., 1].max(), rates[0, :, 0].max())
+
+
+def _rates(
+    multiply: Multiply, shape: tuple[int, int, int], device: torch.device, dtype: torch.dtype
+) -> tuple[float, float]:
+    rows, inner, columns = shape
+    left, right = (torch.randn(n, inner, device=device, dtype=dtype) for n in (rows, columns))
+    multiply(left, right)[0, 0].item()  # Reading a value waits for the device.
+    times: list[float] = []
+    while sum(times) < 0.5:
+        start = time.perf_counter()
+        multiply(left, right)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    operations = 2 * rows * inner * columns
+    return operations * len(times) / sum(times), operations / min(times)
 
 
 def needed_operations(model: str, kind: str, tokens: pd.DataFrame) -> float:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import probe
-from experiments.benchmarks.arithmetic import matrix_rate, needed_operations
+from experiments.benchmarks.arithmetic import Rates, matrix_rates, needed_operations
 from experiments.benchmarks.workloads import PYTHIA, Workload
 
 Rows = Iterator[tuple[str, str]]
@@ -25,17 +25,21 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
     model = probe.load_model(work.model, progress=False, **loading)
     probe.score(model, work.suite[:4], progress=False)
     results: list[probe.Scores] = []
-    alone, caching = [], []
-    for _ in range(repeats):  # In turn, so that a slow minute falls on both.
+    alone, caching, measured = [], [], []
+    for _ in range(repeats):  # In turn, so that a slow minute falls on all.
+        measured.append(matrix_rates(model.device, model.dtype))
         alone.append(
             _seconds(lambda: results.append(probe.score(model, work.suite, progress=False)))
         )
         caching.append(_seconds_caching(model, work.suite))
     ours, scores = statistics.median(alone), results[0]
-    rate = matrix_rate(model.device, model.dtype)
-    share = needed_operations(work.model, model.kind, scores.tokens) / ours / rate
+    reached = needed_operations(work.model, model.kind, scores.tokens) / ours
     yield "pairprobe", f"{ours:.1f} s for {len(work.suite):,} pairs, through {model.backend}"
-    yield "share of the matrix rate", f"{share:.0%} of {rate / 1e9:,.0f} GFLOP/s"
+    for name, rate in zip(Rates._fields, np.median(measured, axis=0), strict=True):
+        yield (
+            f"share of the {name} matrix rate",
+            f"{reached / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s",
+        )
     yield "with caching", f"{statistics.median(caching) / ours:.2f}x scoring alone"
     job = {
         "model": work.model,
@@ -78,7 +82,7 @@ def scaling(zhoblimp: Path, **loading: Any) -> Rows:
 
 
 def start_up() -> Rows:
-    command = [Path(sys.executable).with_name("pairprobe"), "--help"]
+    command = [str(Path(sys.executable).with_name("pairprobe")), "--help"]
     times = [
         _seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(7)
     ]

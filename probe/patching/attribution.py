@@ -14,6 +14,7 @@ import torch
 from einops import reduce
 from torch import Tensor
 
+from activations.models.kernels import full_precision
 from activations.sites import Point
 from paradigms.regions import ALL
 from probe.patching.design import Cell, Design, Moves
@@ -78,7 +79,7 @@ def _gradients(
         return seen[point]
 
     # A caller's autocast would otherwise reach the backward pass.
-    with torch.enable_grad(), torch.autocast(start.device.type, enabled=False):
+    with torch.enable_grad(), full_precision(start.device):
         hooks = {point: partial(keep, point) for point in (path, *points)}
         metric = runs.rerun(hooks, gradients=True).sum()
         found = torch.autograd.grad(metric, [seen[point] for point in points])

@@ -75,7 +75,7 @@ def test_a_causal_edit_equals_patching_by_hand(tokenizer_for, good, bad, suffix,
         ("他没把杯洗", "他把杯没洗", {1: 1, 4: 2, 2: 3, 3: 4, 5: 5}, "moved_2", {2: 3, 3: 4}),
     ],
 )
-@pytest.mark.parametrize("budget", [2048, 70])
+@pytest.mark.parametrize("budget", [4000, 70])
 def test_a_masked_cell_equals_patching_by_hand(
     fresh, tiny_model, monkeypatch, budget, good, bad, matched, region, moves
 ):

@@ -1,0 +1,82 @@
+"""How matrices are multiplied: in full precision, and by the faster library where there are two."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
+
+# oneDNN takes about a millisecond to prepare each new shape, which small products never repay.
+_LEAST_MULTIPLICATIONS = 1 << 22
+LEAST_WIDTH = 128
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """Suspend the caller's autocast, and any setting that rounds float32 products to fewer bits."""
+    libraries = [getattr(torch.backends, name).matmul for name in ("cuda", "mkldnn")]
+    with ExitStack() as stack:
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        if any(library.fp32_precision not in ("none", "ieee") for library in libraries):
+            for library in libraries:
+                stack.callback(setattr, library, "fp32_precision", library.fp32_precision)
+            with suppress(RuntimeError):  # torch's older setting is unreadable beside the newer.
+                before = torch.get_float32_matmul_precision()
+                stack.callback(torch.set_float32_matmul_precision, before)
+            torch.set_float32_matmul_precision("highest")
+        yield
+
+
+@cache
+def onednn_is_faster() -> bool:
+    """torch multiplies with MKL, which reaches half of oneDNN's rate on AMD's AVX-512 processors.
+
+    Decided by name and not by timing, so that one machine always rounds the same way.
+    """
+    known = hasattr(torch.cpu, "get_capabilities")
+    name = torch.cpu.get_capabilities().get("cpu_name", "") if known else ""
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return "AMD" in name and wide and torch.backends.mkldnn.is_available()
+
+
+class OneDnnProducts(TorchFunctionMode):
+    """Within it, large float32 products with frozen weights on the CPU go to oneDNN."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is linear and not kwargs:
+            return _linear(*args)
+        if func is torch.addmm and not kwargs and args[0].shape == args[2].shape[1:]:  # GPT-2's.
+            return _linear(args[1], args[2].T, args[0])
+        return func(*args, **(kwargs or {}))
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    frozen = [weight] if bias is None else [weight, bias]
+    if (
+        weight.ndim == 2
+        and inputs.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
+        and all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (inputs, *frozen))
+        and not any(tensor.requires_grad for tensor in frozen)
+    ):
+        # A slice of a fused weight would be multiplied by a loop a hundred times slower.
+        dense = weight.T.contiguous().T if weight.stride(0) == 1 else weight.contiguous()
+        product: Tensor = _Product.apply(inputs, dense, bias)  # type: ignore[no-untyped-call]
+        return product
+    return linear(inputs, weight, bias)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+        context.weight = weight
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _linear(gradient, context.weight.T), None, None

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+
+import probe
+from activations.backends.base import BACKENDS
+from activations.models import kernels, network
+
+WIDE = {"gpt2": {"n_embd": 128}, "llama": {"hidden_size": 128}, "bert": {"hidden_size": 128}}
+
+
+def results(module, tokenizer, edits, **options):
+    model = probe.load_model(module, tokenizer=tokenizer, device="cpu", **options)
+    effects = probe.patch(model, edits["longer"], method="attribution", layers=[1], steps=1)
+    return np.concatenate([probe.score(model, edits).tokens["lp"], effects.frame["patched"]])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+@pytest.mark.filterwarnings("ignore:Attribution for")
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("architecture", WIDE)
+def test_onednn_gives_the_same_scores_and_gradients(
+    fresh, edits, architecture, backend, monkeypatch
+):
+    module, tokenizer = fresh(architecture, **WIDE[architecture])
+    exact = results(module, tokenizer, edits, dtype="float64")
+    weights, honest = [], kernels._Product.apply
+    monkeypatch.setattr(kernels._Product, "apply", lambda *a: weights.append(a[1]) or honest(*a))
+    monkeypatch.setattr(kernels, "_LEAST_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(network, "onednn_is_faster", lambda: True)
+    found = results(module, tokenizer, edits, backend=backend)
+    np.testing.assert_allclose(found, exact, atol=2e-3, rtol=1e-3)
+    assert weights and all(w.is_contiguous() or w.T.is_contiguous() for w in weights)
+
+
+@pytest.mark.filterwarnings("ignore:Attribution for")
+@pytest.mark.parametrize("newer", [False, True])
+def test_the_callers_lower_precision_is_suspended_and_restored(fresh, edits, newer):
+    module, tokenizer = fresh("llama", hidden_size=96)
+    expected = results(module, tokenizer, edits)
+    libraries = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    try:
+        if newer:
+            libraries[0].fp32_precision, libraries[1].fp32_precision = "tf32", "bf16"
+        else:
+            torch.set_float32_matmul_precision("medium")
+        with kernels.full_precision(torch.device("cpu")):
+            assert [library.fp32_precision for library in libraries] == ["ieee", "ieee"]
+        np.testing.assert_array_equal(results(module, tokenizer, edits), expected)
+        assert [library.fp32_precision for library in libraries] == ["tf32", "bf16"]
+        assert newer or torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        for library in libraries:
+            library.fp32_precision = "none"
