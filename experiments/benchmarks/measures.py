@@ -34,13 +34,17 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
         caching.append(_seconds_caching(model, work.suite))
     ours, scores = statistics.median(alone), results[0]
     reached = needed_operations(work.model, model.kind, scores.tokens) / ours
-    yield "pairprobe", f"{ours:.1f} s for {len(work.suite):,} pairs, through {model.backend}"
+    yield (
+        "pairprobe",
+        f"{ours:.1f} s ({min(alone):.1f} to {max(alone):.1f}) for {len(work.suite):,} pairs",
+    )
     for name, rate in zip(Rates._fields, np.median(measured, axis=0), strict=True):
         yield (
             f"share of the {name} matrix rate",
             f"{reached / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s",
         )
-    yield "with caching", f"{statistics.median(caching) / ours:.2f}x scoring alone"
+    low, middle, high = np.quantile(np.divide(caching, alone), [0, 0.5, 1])
+    yield "with caching", f"{middle:.2f}x scoring alone ({low:.2f} to {high:.2f})"
     job = {
         "model": work.model,
         "kind": model.kind,
