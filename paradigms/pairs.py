@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paradigms.errors import DataError
-from paradigms.regions import RESERVED_NAMES, Region, cut
+from paradigms.regions import RESERVED_NAMES, Region, Span, cut
 
 SIDES = ("good", "bad")
 KEY_COLUMNS = ["suite", "paradigm", "pair_id"]
@@ -21,7 +21,8 @@ class Pair:
 
     `regions` are listed in the good sentence's order, and found by comparing the sentences when
     none are given. `mirror` is the `pair_id` of a pair of the same paradigm with the opposite
-    targets; samples and probe folds keep the two together.
+    targets; samples and probe folds keep the two together. `critical` is the span, in the good and
+    in the bad sentence, that can be scored alone.
     """
 
     sentence_good: str
@@ -32,6 +33,7 @@ class Pair:
     pair_id: str = "0"
     regions: tuple[Region, ...] = ()
     mirror: str | None = None
+    critical: tuple[Span, Span] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pair_id", str(self.pair_id))
@@ -39,6 +41,8 @@ class Pair:
             object.__setattr__(self, "mirror", str(self.mirror))
         for side, sentence in zip(SIDES, self.sentences, strict=True):
             _check_sentence(sentence, f"The {side} sentence of {self.label}")
+        if self.critical is not None:
+            object.__setattr__(self, "critical", _checked_critical(self))
         if self.regions:
             _check_regions(self)
         object.__setattr__(self, "regions", tuple(self.regions or cut(*self.sentences)))
@@ -64,7 +68,8 @@ class Pair:
     def to_record(self) -> dict[str, Any]:
         """Everything about the pair, as JSON types."""
         regions = [{"name": r.name, "good": list(r.good), "bad": list(r.bad)} for r in self.regions]
-        return {**self.to_row(), "regions": regions, "mirror": self.mirror}
+        critical = self.critical and dict(zip(SIDES, map(list, self.critical), strict=True))
+        return {**self.to_row(), "regions": regions, "mirror": self.mirror, "critical": critical}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Pair":
@@ -79,12 +84,28 @@ class Pair:
                 '"bad": [start, end]}.'
             ) from None
         row = {column: record[column] for column in COLUMNS}
-        return cls(**row, regions=regions, mirror=record.get("mirror"))
+        critical: Any = record.get("critical")
+        if isinstance(critical, Mapping):
+            critical = tuple(critical.get(side) for side in SIDES)
+        return cls(**row, regions=regions, mirror=record.get("mirror"), critical=critical)
 
 
 def _as_span(bounds: Any) -> tuple[int, int]:
     start, end = bounds
     return int(start), int(end)
+
+
+def _checked_critical(pair: Pair) -> tuple[Span, Span]:
+    try:
+        good, bad = map(_as_span, pair.critical or ())
+    except (TypeError, ValueError):
+        raise DataError(
+            'The critical region must be {"good": [start, end], "bad": [start, end]}.'
+        ) from None
+    for (start, end), sentence in zip((good, bad), pair.sentences, strict=True):
+        if not 0 <= start < end <= len(sentence):
+            raise DataError(f"The critical region of {pair.label} is empty, or outside it.")
+    return good, bad
 
 
 def _check_sentence(sentence: object, subject: str) -> None:

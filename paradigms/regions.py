@@ -9,11 +9,12 @@ Span = tuple[int, int]
 EDIT = "edit"
 ALL = "all"
 SPECIAL = "special"
+CRITICAL = "critical"
 # Result tables hold these in the same columns as region names.
-RESERVED_NAMES = (ALL, SPECIAL, "mean", "last", "region", "token")
+RESERVED_NAMES = (ALL, SPECIAL, CRITICAL, "mean", "last", "region", "token")
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_LETTERS = rf"[\w--[{UNSPACED}]]+"
 _UNIT = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|\S\p{{M}}*", regex.VERSION1)
 
 

@@ -1,10 +1,11 @@
 """An ordered, immutable collection of pairs, and the ways to take part of it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, overload
 
+from paradigms.benchmarks.catalogue import Benchmark
 from paradigms.errors import DataError, as_list, suggest, whole_number
 from paradigms.fingerprints import fingerprint
 from paradigms.pairs import COLUMNS, Pair
@@ -16,10 +17,18 @@ Level = Literal["paradigm", "phenomenon"]
 
 
 class Suite:
-    """Pairs in input order. Index with a paradigm's name or a slice for a smaller suite."""
+    """Pairs in input order. Index with a paradigm's name or a slice for a smaller suite.
 
-    def __init__(self, pairs: Iterable[Pair]) -> None:
+    `benchmarks` has, for each published benchmark among them, its `citation`, `phenomena`,
+    `human_accuracy` and `human_by_paradigm`.
+    """
+
+    def __init__(
+        self, pairs: Iterable[Pair], *, benchmarks: Mapping[str, Benchmark] | None = None
+    ) -> None:
         self._pairs = tuple(pairs)
+        names = {pair.suite for pair in self._pairs}
+        self.benchmarks = {k: v for k, v in (benchmarks or {}).items() if k in names}
         if not self._pairs:
             raise DataError("There are no pairs to work on: check the data and the selection.")
         keys: set[tuple[str, str, str]] = set()
@@ -44,7 +53,9 @@ class Suite:
     def __getitem__(self, index: int | str | slice) -> "Pair | Suite":
         if isinstance(index, str):
             return self.select(paradigms=index)
-        return Suite(self._pairs[index]) if isinstance(index, slice) else self._pairs[index]
+        return (
+            self.take(range(len(self))[index]) if isinstance(index, slice) else self._pairs[index]
+        )
 
     def __repr__(self) -> str:
         names = ", ".join(dict.fromkeys(pair.suite for pair in self))
@@ -78,7 +89,7 @@ class Suite:
         return dict(groups)
 
     def take(self, indices: Iterable[int]) -> "Suite":
-        return Suite(self._pairs[index] for index in indices)
+        return Suite((self._pairs[index] for index in indices), benchmarks=self.benchmarks)
 
     def select(
         self,

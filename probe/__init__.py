@@ -20,14 +20,21 @@ if TYPE_CHECKING:
     from probe.patching.result import Effects
     from probe.probing.job import sweep
     from probe.probing.result import Probes
+    from probe.reporting.export import export
     from probe.runs.result import Study, open_run
     from probe.runs.whole_study import study
-    from probe.scoring.job import score
+    from probe.scoring.comparison import Comparison, compare
+    from probe.scoring.data_check import check
+    from probe.scoring.length_bias import LengthBias
     from probe.scoring.result import Scores
+    from probe.scoring.score import score
+    from probe.scoring.unigrams import Unigrams, count_unigrams, load_unigrams
 
 __all__ = [
     "ActivationStore",
+    "Comparison",
     "Effects",
+    "LengthBias",
     "Model",
     "Pair",
     "PairprobeError",
@@ -37,8 +44,14 @@ __all__ = [
     "Scores",
     "Study",
     "Suite",
+    "Unigrams",
+    "check",
+    "compare",
+    "count_unigrams",
+    "export",
     "load_model",
     "load_suite",
+    "load_unigrams",
     "open_activations",
     "open_run",
     "patch",
@@ -49,7 +62,9 @@ __all__ = [
 
 _HOMES = {
     "ActivationStore": "activations.store.reader",
+    "Comparison": "probe.scoring.comparison",
     "Effects": "probe.patching.result",
+    "LengthBias": "probe.scoring.length_bias",
     "Model": "activations.models.model",
     "Pair": "paradigms.pairs",
     "Probes": "probe.probing.result",
@@ -57,12 +72,18 @@ _HOMES = {
     "Scores": "probe.scoring.result",
     "Study": "probe.runs.result",
     "Suite": "paradigms.suite",
+    "Unigrams": "probe.scoring.unigrams",
+    "check": "probe.scoring.data_check",
+    "compare": "probe.scoring.comparison",
+    "count_unigrams": "probe.scoring.unigrams",
+    "export": "probe.reporting.export",
     "load_model": "activations.models.loading",
     "load_suite": "paradigms.loading",
+    "load_unigrams": "probe.scoring.unigrams",
     "open_activations": "activations.store.reader",
     "open_run": "probe.runs.result",
     "patch": "probe.patching.job",
-    "score": "probe.scoring.job",
+    "score": "probe.scoring.score",
     "study": "probe.runs.whole_study",
     "sweep": "probe.probing.job",
 }

@@ -40,6 +40,23 @@ def mean_of_shares(shares: ArrayLike, counts: ArrayLike) -> Estimate:
     return Estimate(mean, max(0.0, mean - below), min(1.0, mean + above))
 
 
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of two independent shares, from their own intervals (Newcombe 1998)."""
+    value = first.value - second.value
+    below = np.hypot(first.value - first.low, second.high - second.value)
+    above = np.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, value - below, value + above)
+
+
+def paired_difference(wins: int, losses: int, count: int) -> Estimate:
+    """Of two shares of the same items, which differ on wins + losses (Bonett and Price 2012)."""
+    up, down = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
+    half = _Z * np.sqrt((up + down - (up - down) ** 2) / (count + 2))
+    return Estimate(
+        (wins - losses) / count, max(-1.0, up - down - half), min(1.0, up - down + half)
+    )
+
+
 def clustered_share(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> Estimate:
     """The mean of `values` in [0, 1], where those of one cluster are not independent.
 

@@ -23,6 +23,7 @@ _LIBRARIES = (
     "tokenizers",
     "transformer-lens",
     "nnsight",
+    "rjieba",
     "scikit-learn",
     "numpy",
 )

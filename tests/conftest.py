@@ -11,6 +11,13 @@ from tests import tiny
 matplotlib.use("Agg")
 
 
+@pytest.fixture(autouse=True)
+def no_benchmark_downloads(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("PAIRPROBE_MIRROR", "unreachable:")
+    monkeypatch.setenv("PAIRPROBE_CACHE", str(tmp_path_factory.getbasetemp() / "no-cache"))
+    monkeypatch.delenv("PAIRPROBE_DATA", raising=False)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Other people's data, kept beside the checkout and never in it."""

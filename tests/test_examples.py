@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import pyplot
 
+from experiments import length_bias, published_figures
 from paradigms.templates.schema import read_template
 
 ROOT = Path(__file__).parents[1]
@@ -48,3 +49,17 @@ def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "share of the sustained matrix rate" in printed
     assert float(re.search(r"plain transformers.* scores within (\S+) nats", printed)[1]) < 0.002
+
+
+def test_the_replications(model_folder, tmp_path, monkeypatch, capsys):
+    figure = published_figures.Figure("zh", str(model_folder("bert")), 2, 0.5, ties_correct=True)
+    monkeypatch.setattr(published_figures, "FIGURES", [figure])
+    monkeypatch.setattr(length_bias, "SWEEPS", [figure[:3]])
+    tables = []
+    for script, more in ((published_figures, []), (length_bias, [str(tmp_path / "a.png")])):
+        monkeypatch.setattr(sys, "argv", ["script", str(tmp_path), *more])
+        script.main()
+        tables.append(pd.read_csv(io.StringIO(capsys.readouterr().out)))
+    pyplot.close("all")
+    assert list(tables[1]["accuracy"][[0, 5]]) == list(tables[0].loc[0, ["accuracy", "slln_lp"]])
+    assert (tmp_path / "a.png").is_file()

@@ -1,5 +1,6 @@
 """How matrices are multiplied: in full precision, and by the faster library where there are two."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -45,6 +46,12 @@ def onednn_is_faster() -> bool:
 
 class OneDnnProducts(TorchFunctionMode):
     """Within it, large float32 products with frozen weights on the CPU go to oneDNN."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # It keeps half a megabyte for each of up to 1,024 shapes, and reads these on first use.
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, "48")
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

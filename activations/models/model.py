@@ -64,7 +64,6 @@ class Model:
             "weights": self._weights,
             "tokenizer": self.tokenizer.fingerprint,
             "kind": self.kind,
-            "pll_variant": "original" if self.kind == "masked" else None,
             "dtype": dtype_name(self.dtype),
             "device": self.device.type,
             "backend": self.backend,
@@ -79,6 +78,8 @@ class Model:
             "layers": self.layers,
             **self.identity,
             "shared_prefixes": bool(self.network.packable),
+            "vocabulary": self.tokenizer.vocabulary,
+            "vocabulary_size": self.tokenizer.size,
             "bos_token": self.tokenizer.bos_token,
             "given_dtype": dtype_name(self._module.dtype),
         }

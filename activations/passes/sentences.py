@@ -1,6 +1,6 @@
 """Run sentences through a network, for their token log-probabilities and their activations.
 
-What sentences have in common is computed once, so those with the same ids tie exactly. Results stay
+What sentences have in common is computed once, so equal queries tie exactly. Results stay
 on the device until all batches have been sent.
 """
 
@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
 
 import numpy as np
+import pyarrow
 import torch
 from numpy.typing import NDArray
 
@@ -18,31 +19,33 @@ from activations.passes.batching import by_length
 from activations.passes.packing import WIDTH, PackedRow, as_rows, pack
 from activations.passes.pooling import Recorder
 from activations.passes.rows import Ids, Rows
-from activations.tokens.tokenizer import Sentence
+from activations.tokens.queries import Query
 
-LogProbs = dict[Ids, NDArray[np.float64]]
+LogProbs = dict[Query, NDArray[np.float64]]
 # Told, after each batch, how many tokens it would have taken with nothing shared.
 Advance = Callable[[float], object]
+
+_BATCHES_BETWEEN_TRIMS = 8
 
 
 def token_log_probs(
     model: Model,
-    sentences: Iterable[Sentence],
+    queries: Iterable[Query],
     *,
     recorder: Recorder | None = None,
     advance: Advance = lambda _: None,
 ) -> LogProbs:
-    """The log-probability of each scored token, by the sentence's ids.
+    """The log-probability of each scored token.
 
     A causal model fills `recorder` in the same pass. A masked model gives pseudo-log-likelihoods,
     one masked copy per token, and fills it in a pass of its own over the intact sentences.
     """
-    distinct = {sentence.ids: sentence for sentence in sentences}
+    distinct = dict.fromkeys(queries)
     if model.kind == "causal":
-        return _Sweep(model.network, recorder, advance).whole(distinct.keys())
+        return _Sweep(model.network, recorder, advance).whole([query.ids for query in distinct])
     if recorder is not None:
         record(model.network, recorder, advance=advance)
-    return _Sweep(model.network, None, advance).masked(distinct.values(), model.tokenizer.mask_id)
+    return _Sweep(model.network, None, advance).masked(distinct, model.tokenizer.mask_id)
 
 
 def record(network: Network, recorder: Recorder, *, advance: Advance) -> None:
@@ -54,45 +57,49 @@ class _Sweep:
 
     def __init__(self, network: Network, recorder: Recorder | None, advance: Advance) -> None:
         self._network, self._recorder, self._advance = network, recorder, advance
-        self._wanted: dict[Ids, list[int]] = {}
+        self._wanted: dict[Query, list[int]] = {}
         self._numbers: list[int] = []
         self._values: list[torch.Tensor] = []
 
     def whole(self, scored: Collection[Ids]) -> LogProbs:
         """Intact sequences: in a trie if the network can take one, and else a row each."""
         recorded = self._recorder.sequences if self._recorder else ()
-        every, limit = dict.fromkeys([*scored, *recorded]), self._network.packable
+        limit = self._network.packable
         packing = pack(*([s for s in group if len(s) <= limit] for group in (scored, recorded)))
-        self._wanted = packing.reads
+        reads, counter = dict(packing.reads), count(packing.read_count)
+        reads |= {ids: [next(counter) for _ in ids[1:]] for ids in scored if len(ids) > limit}
+        self._wanted = {Query(ids): numbers for ids, numbers in reads.items()}
+        every = dict.fromkeys([*scored, *recorded])
         share = sum(len(ids) for ids in every if len(ids) <= limit) / max(1, len(packing.rows))
 
         def run_packed(batch: Sequence[PackedRow]) -> None:
             self._run(*as_rows(batch), work=share * len(batch))
 
         def run_plain(batch: Sequence[Ids]) -> None:
-            rows = Rows.causal(batch) if scored else Rows.intact(batch)
+            rows = Rows.causal(batch) if batch[0] in reads else Rows.intact(batch)
             slots = {ids: [*range(n * len(ids), (n + 1) * len(ids))] for n, ids in enumerate(batch)}
-            numbers = [number for ids in batch for number in self._wanted.get(ids, ())]
+            numbers = [number for ids in batch for number in reads.get(ids, ())]
             self._run(rows, numbers, slots, work=rows.ids.numel())
 
-        long, counter = [ids for ids in every if len(ids) > limit], count(packing.read_count)
-        if scored:
-            self._wanted |= {ids: [next(counter) for _ in ids[1:]] for ids in long}
-        for length, group in by_length(long, len):
-            self._network.budget.run(group, run_plain, tokens=length, slots=length * bool(scored))
+        for read in (True, False):
+            long = [ids for ids in every if len(ids) > limit and (ids in reads) == read]
+            for length, group in by_length(long, len):
+                self._network.budget.run(group, run_plain, tokens=length, slots=length * read)
         self._network.budget.run(packing.rows, run_packed, tokens=WIDTH, slots=WIDTH)
         return self._collect()
 
-    def masked(self, sentences: Collection[Sentence], mask_id: int) -> LogProbs:
+    def masked(self, queries: Collection[Query], mask_id: int) -> LogProbs:
         """Where a pair differs in one token, masking it gives both sentences the same input."""
         inputs: dict[tuple[Ids, int], dict[int, int]] = defaultdict(dict)
         counter = count()
-        for sentence in sentences:
-            ids = sentence.ids
-            self._wanted[ids] = []
-            for at in sentence.scored:
-                number = inputs[(*ids[:at], mask_id, *ids[at + 1 :]), at][ids[at]] = next(counter)
-                self._wanted[ids].append(number)
+        for query in queries:
+            ids = query.ids
+            self._wanted[query] = []
+            for at, stop in query.masks:
+                reads = inputs[(*ids[:at], *[mask_id] * (stop - at), *ids[stop:]), at]
+                if ids[at] not in reads:
+                    reads[ids[at]] = next(counter)
+                self._wanted[query].append(reads[ids[at]])
 
         def run(batch: Sequence[tuple[Ids, int]]) -> None:
             rows = Rows.masked([(*key, list(inputs[key])) for key in batch], mask_id=mask_id)
@@ -110,9 +117,18 @@ class _Sweep:
         self._values.append(self._network.log_probs(rows, hooks))
         self._numbers += numbers
         self._advance(work)
+        if len(self._values) % _BATCHES_BETWEEN_TRIMS == 0:
+            self._trim()
+
+    def _trim(self) -> None:
+        """Hand back the holes that batches leave in the heap, which otherwise keep adding up."""
+        if self._network.device.type == "cpu":
+            pyarrow.system_memory_pool().release_unused()
 
     def _collect(self) -> LogProbs:
+        if len(self._values) > _BATCHES_BETWEEN_TRIMS:
+            self._trim()
         values = np.empty(len(self._numbers))
         if self._numbers:
             values[self._numbers] = torch.cat(self._values).cpu().numpy()
-        return {ids: values[numbers] for ids, numbers in self._wanted.items()}
+        return {query: values[numbers] for query, numbers in self._wanted.items()}

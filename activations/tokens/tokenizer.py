@@ -1,8 +1,10 @@
 """Sentences to token ids with character spans: one BOS, no EOS, no added space, no truncation."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
 import tokenizers
 
@@ -12,6 +14,8 @@ from paradigms.fingerprints import fingerprint
 from paradigms.pairs import SIDES, Pair
 from paradigms.regions import Span
 
+_Value = TypeVar("_Value")
+
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
@@ -20,6 +24,8 @@ class Sentence:
     ids: tuple[int, ...]
     spans: tuple[Span | None, ...]
     unknown: int
+    # The tokenizer's own word of each token.
+    words: tuple[int | None, ...]
 
     @property
     def scored(self) -> list[int]:
@@ -44,11 +50,34 @@ class Tokenizer:
         self._backend = tokenizers.Tokenizer.from_str(json.dumps(settings))
         self._backend.encode_special_tokens = True  # "[MASK]" in a sentence is text.
         self._context, self._vocabulary_size = context, vocabulary_size
-        self._unknown_id: int | None = source.unk_token_id
+        self.unknown_id: int | None = source.unk_token_id
         self.mask_id: int = _mask_id(source) if kind == "masked" else -1
         self.bos_token: str | None = _bos_token(source) if kind == "causal" else None
         self._bos_id = self._backend.token_to_id(self.bos_token) if self.bos_token else None
-        self.fingerprint = fingerprint(settings, self.bos_token, self.mask_id)
+        self._eos_id = source.sep_token_id if source.eos_token_id is None else source.eos_token_id
+        self.kind, self.size = kind, self._backend.get_vocab_size()
+        self.fingerprint = fingerprint(settings, self.bos_token, self.mask_id, self._eos_id)
+
+    @cached_property
+    def vocabulary(self) -> str:
+        """A fingerprint of what each id stands for."""
+        return fingerprint(self._backend.get_vocab())
+
+    @property
+    def eos_id(self) -> int:
+        """[SEP] where there is no EOS, to go with [CLS]."""
+        if self._eos_id is None or self._eos_id >= self._vocabulary_size:
+            raise ModelError("The tokenizer has no EOS token that the model knows: drop eos.")
+        return int(self._eos_id)
+
+    def with_eos(self, sentence: Sentence, pair: Pair) -> tuple[int, ...]:
+        self._check_length(len(sentence.ids) + 1, f"A sentence of {pair.label}")
+        return *sentence.ids, self.eos_id
+
+    def plain_ids(self, texts: list[str]) -> Iterator[int]:
+        """Without special tokens, and of any length."""
+        for encoding in self._backend.encode_batch_fast(texts, add_special_tokens=False):
+            yield from encoding.ids
 
     def encode(self, pair: Pair) -> tuple[Sentence, Sentence]:
         good, bad = (
@@ -59,25 +88,37 @@ class Tokenizer:
 
     def _encode(self, text: str, subject: str) -> Sentence:
         encoding = self._backend.encode(text, add_special_tokens=self._bos_id is None)
-        ids = tuple(encoding.ids)
+        ids = tuple(map(_shared, encoding.ids))
         added = encoding.special_tokens_mask
-        spans = tuple(None if a else span for a, span in zip(added, encoding.offsets, strict=True))
-        unknown = ids.count(self._unknown_id) if self._unknown_id is not None else 0
+        spans = tuple(
+            None if a else _shared(span) for a, span in zip(added, encoding.offsets, strict=True)
+        )
+        unknown = ids.count(self.unknown_id) if self.unknown_id is not None else 0
         if not any(spans):
             raise DataError(f"{subject} has no tokens under this tokenizer: remove the pair.")
+        words = tuple(encoding.word_ids)
         if self._bos_id is not None:
-            ids, spans = (self._bos_id, *ids), (None, *spans)
-        if self._context is not None and len(ids) > self._context:
-            raise DataError(
-                f"{subject} has {len(ids):,} tokens, special ones included, and the model takes "
-                f"{self._context:,}: shorten or remove it."
-            )
+            ids, spans, words = (self._bos_id, *ids), (None, *spans), (None, *words)
+        self._check_length(len(ids), subject)
         if max(ids) >= self._vocabulary_size:
             raise ModelError(
                 f"{subject} has token id {max(ids)}, beyond the model's vocabulary of "
                 f"{self._vocabulary_size}: use the model's own tokenizer."
             )
-        return Sentence(ids, spans, unknown)
+        return Sentence(ids, spans, unknown, words)
+
+    def _check_length(self, length: int, subject: str) -> None:
+        if self._context is not None and length > self._context:
+            raise DataError(
+                f"{subject} has {length:,} tokens, special ones included, and the model takes "
+                f"{self._context:,}: shorten or remove it."
+            )
+
+
+@lru_cache(maxsize=1 << 16)
+def _shared(value: _Value) -> _Value:
+    """One object for equal ids or spans, of which a large suite has millions."""
+    return value
 
 
 def _mask_id(source: Any) -> int:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +79,8 @@ def scaling(zhoblimp: Path, **loading: Any) -> Rows:
     found = []
     for sample in (10, 100):
         suite = probe.load_suite(zhoblimp, sample=sample)
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            found.append((len(suite), *pool.apply(_cache_once, (suite, loading))))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            found.append((len(suite), *pool.submit(_cache_once, suite, loading).result()))
     (few, short, small), (many, long, large) = found
     yield f"{many:,} against {few:,} pairs, time", f"{long / short:.1f}x ({long:.0f} s)"
     yield "peak memory", f"{large / small:.2f}x ({large / 2**20:,.0f} MB)"

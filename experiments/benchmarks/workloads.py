@@ -37,7 +37,7 @@ def pythia(zhoblimp: Path) -> Workload:
 
 def bert(zhoblimp: Path) -> Workload:
     suite = probe.load_suite(zhoblimp, sample=1)
-    return Workload("google-bert/bert-base-chinese", suite, ("minicons",), (2, 4, 8, 16), 0.002)
+    return Workload("google-bert/bert-base-chinese", suite, ("minicons",), (1, 2, 4, 8, 16), 0.002)
 
 
 def random_llama(folder: Path, *, rival: str, sample: int, width: int, layers: int) -> Workload:

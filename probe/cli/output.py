@@ -8,11 +8,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from paradigms.pairs import KEY_COLUMNS
 from probe.patching.maps import maps
 from probe.patching.result import Effects
 from probe.probing.result import Probes, measure_columns, peaks
 from probe.reporting.findings import HEADINGS, LEGEND, as_text
 from probe.runs.result import Study
+from probe.scoring.comparison import Comparison
 from probe.scoring.result import Scores
 
 _MOST_ROWS = 24
@@ -26,14 +28,55 @@ def show_study(study: Study) -> None:
 
 
 def show_scores(scores: Scores, out: Path) -> None:
+    table = scores.accuracy("phenomenon")
+    if len(table) > table["suite"].nunique():
+        table = pd.concat([scores.accuracy("suite").assign(phenomenon="all"), table])
     rows = [
         [f"{r.suite}/{r.phenomenon}", f"{r.accuracy:.3f} [{r.low:.3f}, {r.high:.3f}]"]
+        + ["–" if pd.isna(r.human) else f"{r.human:.3f}"]
         + [str(count) for count in (r.paradigms, r.pairs, r.ties)]
-        for r in scores.accuracy("phenomenon").itertuples()
+        for r in table.itertuples()
     ]
-    _table(["Phenomenon", "Accuracy over paradigms [95%]", "Paradigms", "Pairs", "Ties"], rows)
+    headings = [
+        "Phenomenon",
+        "Accuracy over paradigms [95%]",
+        "Humans",
+        "Paradigms",
+        "Pairs",
+        "Ties",
+    ]
+    _table(headings, rows)
     _lines(scores.cautions)
     print(f"Scores: {out / 'scores.parquet'}")
+
+
+def show_comparison(comparison: Comparison) -> None:
+    frame = comparison.frame.sort_values("p", kind="stable")
+    names = frame.filter(["suite", "phenomenon", "paradigm"]).to_numpy()
+    rows = [
+        [
+            "/".join(name) or "overall",
+            str(r.pairs),
+            f"{r.first:.3f}",
+            f"{r.second:.3f}",
+            f"{r.difference:+.3f} [{r.low:+.3f}, {r.high:+.3f}]",
+            f"{r.p_adjusted:.2g}",
+        ]
+        for name, r in zip(names, frame.itertuples(), strict=True)
+    ]
+    print(comparison._title)
+    _table(["Of", "Pairs", "First", "Second", "Difference [95%]", "Corrected p"], rows)
+    print(f"{frame['significant'].sum()} of {len(frame)} differ at a corrected p below 0.05.")
+
+
+def show_problems(problems: pd.DataFrame, pairs: int) -> None:
+    rows = [
+        [problem, str(len(cases)), "{suite}/{paradigm}/{pair_id}: {detail}".format(**cases.iloc[0])]
+        for problem, cases in problems.groupby("problem", sort=False)
+    ]
+    if rows:
+        _table(["Problem", "Pairs", "The first"], rows)
+    print(f"{len(problems.drop_duplicates(KEY_COLUMNS)):,} of {pairs:,} pairs have a problem.")
 
 
 def show_probes(probes: Probes, out: Path) -> None:

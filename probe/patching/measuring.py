@@ -10,6 +10,7 @@ import torch
 
 from activations.models.model import Model
 from activations.passes.sentences import token_log_probs
+from activations.tokens.queries import Procedure
 from probe.journal import Journal
 from probe.patching.attribution import EMBEDDINGS, Estimator, attribute
 from probe.patching.design import Cell, Design
@@ -81,9 +82,10 @@ class Measurer:
                 found = attribute(runs, defined, design, estimator=self.estimator, steps=self.steps)
             for cell, value in found.items():
                 totals[cell] += value
-        sentences = design.alignment.sentences
-        log_probs = token_log_probs(self.model, sentences)
-        good, bad = (math.fsum(log_probs[sentence.ids]) for sentence in sentences)
-        check_finite(design.alignment.pair.label, [good, bad, *totals.values()])
+        pair, sentences = design.alignment.pair, design.alignment.sentences
+        queries = Procedure().queries(self.model.tokenizer, pair, sentences)
+        log_probs = token_log_probs(self.model, queries)
+        good, bad = (math.fsum(log_probs[query]) for query in queries)
+        check_finite(pair.label, [good, bad, *totals.values()])
         patched = [totals.get(cell, math.nan) for cell in cells]
         return Measurement(source, base, good - bad - (source - base), patched)

@@ -21,7 +21,7 @@ from probe.patching.maps import EffectMap, maps
 from probe.probing.result import PANEL
 from probe.progress import progress_bar
 from probe.reporting.findings import HEADINGS, LEGEND, as_text
-from probe.reporting.plots import DIVERGING, draw_accuracy, draw_probes
+from probe.reporting.plots import DIVERGING, draw_accuracy, draw_length_bias, draw_probes
 from probe.runs.result import Study
 
 _EXAMPLES_OF_EACH_OUTCOME = 2
@@ -47,6 +47,7 @@ def write_report(run: Study, *, progress: bool) -> Path:
             place.append(_image(draw_probes, panel))
             advance(1)
     accuracy = run.scores.accuracy("phenomenon") if run.scores else None
+    bias = run.scores.length_bias().frame.dropna(subset="delta") if run.scores else pd.DataFrame()
     page = _template().render(
         run=run.provenance,
         headings=HEADINGS,
@@ -56,6 +57,8 @@ def write_report(run: Study, *, progress: bool) -> Path:
         cautions=run.cautions,
         accuracy=[] if accuracy is None else accuracy.to_dict("records"),
         accuracy_image=None if accuracy is None else _image(draw_accuracy, accuracy),
+        bias_image=None if bias.empty else _image(draw_length_bias, bias),
+        benchmarks=run.scores.provenance["benchmarks"] if run.scores else {},
         across=across,
         paradigms=paradigms,
         skipped=run.skipped.groupby(["analysis", "suite", "scope_name", "reason"], sort=False)[

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from probe.patching.maps import EffectMap
 from probe.probing.result import PANEL, measure_columns
+from probe.scoring.length_bias import SPLITS
 
 # Okabe and Ito's colours, which differ under colour blindness; the dashes differ too.
 _LINES = {
@@ -27,13 +28,63 @@ def draw_accuracy(figure: Figure, accuracy: pd.DataFrame) -> None:
     axes = figure.subplots()
     rows, value = np.arange(len(accuracy)), accuracy["accuracy"]
     errors = [value - accuracy["low"], accuracy["high"] - value]
-    axes.errorbar(value, rows, xerr=errors, fmt="o", color=_LINES["model"][0], capsize=3)
+    colour = _LINES["model"][0]
+    axes.errorbar(value, rows, xerr=errors, fmt="o", color=colour, capsize=3, label="model")
+    if accuracy["human"].notna().any():
+        axes.plot(accuracy["human"], rows, "D", c="#D55E00", markersize=4, label="humans")
+        figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=8)
     axes.axvline(0.5, color="#888888", linewidth=0.8)
     names = accuracy["suite"] + " / " + accuracy["phenomenon"]
     axes.set_yticks(rows, names, parse_math=False)
     axes.set(xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlabel("Accuracy, mean over paradigms, with 95% interval")
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def draw_length_bias(figure: Figure, table: pd.DataFrame) -> None:
+    suites = list(table.groupby("suite", sort=False))
+    grid = _grid(figure, 2 * len(suites), 2, (4.0, 3.1))
+    for (suite, rows), splits, delta in zip(suites, grid[::2], grid[1::2], strict=True):
+        rows = rows.sort_values("alpha")
+        for split, style in zip(SPLITS, ("model", "permuted", "untrained"), strict=True):
+            if count := rows[f"{split}_pairs"].iloc[0]:
+                _draw_band(splits, rows, split, *_LINES[style], f"good {split} ({count:,})")
+        _draw_band(delta, rows, "delta", "#000000", "-", None)
+        if rows["delta"].isna().all():
+            delta.text(
+                0.5, 0.5, "Not defined: a split is empty", ha="center", transform=delta.transAxes
+            )
+        splits.legend(frameon=False, fontsize=8)
+        splits.set_ylim(0, 1.02)
+        delta.set_ylim(bottom=0)
+        for axes, label in ((splits, "Accuracy over pairs"), (delta, "Delta")):
+            axes.set(xlim=(0, 1), xlabel="Alpha (0: summed LP, 1: mean LP)", ylabel=label)
+            axes.set_title(suite, fontsize=9, parse_math=False)
+            axes.spines[["top", "right"]].set_visible(False)
+
+
+def draw_comparison(figure: Figure, table: pd.DataFrame, title: str) -> None:
+    figure.set_size_inches(7.0, 1.4 + 0.25 * len(table))
+    axes, rows = figure.subplots(), np.arange(len(table))
+    colour = _LINES["model"][0]
+    axes.hlines(rows, table["low"], table["high"], color=colour)
+    fills = np.where(table["significant"], colour, "white")
+    axes.scatter(table["difference"], rows, c=fills, edgecolors=colour, zorder=3)
+    axes.axvline(0, color="#888888", linewidth=0.8)
+    names = table.filter(["suite", "phenomenon", "paradigm"]).to_numpy()
+    axes.set_yticks(rows, [" / ".join(row) or "overall" for row in names], parse_math=False)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_xlabel("Accuracy of first less second, with 95% interval\nFilled: corrected p < 0.05")
+    figure.suptitle(title, fontsize=9, parse_math=False, wrap=True)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_band(
+    axes: Axes, rows: pd.DataFrame, column: str, colour: str, dashes: str, label: str | None
+) -> None:
+    axes.plot(rows["alpha"], rows[column], dashes, c=colour, marker=".", label=label)
+    bounds = rows[f"{column}_low"], rows[f"{column}_high"]
+    axes.fill_between(rows["alpha"], *bounds, fc=colour, alpha=0.12)
 
 
 def draw_probes(figure: Figure, probes: pd.DataFrame) -> None:

@@ -109,8 +109,11 @@ class RunFolder:
             )
         self.add("pairs", _pairs_table(suite), key=KEY_COLUMNS)
 
-    def check_scores(self, scored: Suite) -> None:
-        """The score table may be written again, but only if it loses no pair."""
+    def check_scores(self, scored: Suite, procedure: Mapping[str, object]) -> None:
+        """The score table may be written again, but only if it loses no log-probability."""
+        if self.started and (last := self.manifest()["analyses"].get("score")):
+            for name in (name for name in procedure if last["settings"][name] != procedure[name]):
+                raise StorageError(f"{self.path} holds scores with another {name}: {_WAY_OUT}.")
         if (old := self.read("scores")) is not None:
             keys = {pair.key for pair in scored}
             if not keys.issuperset(old[KEY_COLUMNS].itertuples(index=False, name=None)):

@@ -13,6 +13,7 @@ from probe.patching.result import Effects
 from probe.probing import result as probing
 from probe.results import SKIPPED_COLUMNS
 from probe.runs.folder import RunFolder
+from probe.runs.result import open_run
 from probe.scoring.result import Scores
 
 if TYPE_CHECKING:  # A sweep needs no torch.
@@ -34,7 +35,7 @@ def opened_for_model(
     with ExitStack() as stack:
         stack.enter_context(folder.writing(model.identity, suite, overwrite=overwrite))
         if scoring:
-            folder.check_scores(scoring.scored)
+            folder.check_scores(scoring.scored, scoring.procedure)
             if scoring.cache:
                 stack.enter_context(exclusive(folder.activations))
                 claim(folder.activations, scoring.cache.settings, overwrite=overwrite)
@@ -70,3 +71,11 @@ def save_effects(folder: RunFolder, effects: Effects) -> None:
     folder.add("effects", effects.frame, key=summary.KEY)
     folder.add("skipped", effects.skipped, key=SKIPPED_COLUMNS)
     folder.record("patch", effects.provenance)
+
+
+def refresh_report(folder: RunFolder, *, progress: bool) -> None:
+    """An earlier report must not stay beside tables that it no longer shows."""
+    if folder.report.exists():
+        from probe.reporting.page import write_report  # It imports matplotlib, which is slow.
+
+        write_report(open_run(folder.path), progress=progress)

@@ -8,8 +8,11 @@ import pandas as pd
 from activations.models.model import Model
 from activations.sites import Site
 from activations.store.reader import open_activations
+from activations.tokens.queries import Pll, Procedure
 from paradigms.loading import load_suite
+from paradigms.regions import ALL
 from paradigms.suite import Suite
+from paradigms.words import Segmenter
 from probe.patching.job import PatchingJob
 from probe.patching.measuring import Method
 from probe.patching.summary import PREVIEW_BELOW
@@ -21,7 +24,8 @@ from probe.runs.forecast import forecast
 from probe.runs.result import Study, gather, open_run
 from probe.runs.saving import opened_for_model, save_effects, save_probes, save_scores
 from probe.scoring.job import ScoringJob
-from probe.scoring.linking import Link
+from probe.scoring.linking import Link, Linking, OwnLink
+from probe.scoring.unigrams import UnigramSource
 
 
 def study(
@@ -29,8 +33,15 @@ def study(
     suite: Suite,
     *,
     out: str | os.PathLike[str],
-    link: Link = "slln_lp",
+    link: Link | OwnLink = "slln_lp",
     alpha: float = 0.5,
+    beta: float | None = None,
+    gamma: float | None = None,
+    unigrams: UnigramSource | None = None,
+    region: str = ALL,
+    pll: Pll = "original",
+    segmenter: Segmenter | None = None,
+    eos: bool = False,
     score_sample: int | None = None,
     patch_sample: int | None = PREVIEW_BELOW,
     method: Method = "exact",
@@ -44,15 +55,17 @@ def study(
     Every pair is cached, at `sites` and pooled by mean, and probed by pair and across paradigms.
     `score_sample` and `patch_sample` are pairs per paradigm, or None for all. Calling again goes on
     where an earlier call stopped. A folder that holds other results is refused unless `overwrite`
-    is set.
+    is set. The options from `link` to `eos` are those of `score`, and do not affect patching.
     """
     folder, model, suite = RunFolder(out), Model.current(model), load_suite(suite)
     sites = [sites] if isinstance(sites, str) else list(sites)
     scoring = ScoringJob(
         model,
         suite,
-        link=link,
-        alpha=alpha,
+        linking=Linking(link, alpha, beta, gamma),
+        procedure=Procedure(pll, segmenter, eos),
+        unigrams=unigrams,
+        region=region,
         cache=folder.activations,
         sites=sites,
         score_sample=score_sample,

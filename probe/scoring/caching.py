@@ -1,6 +1,6 @@
 """What scoring caches, and the writing of one part of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from activations.sites import SITES, Site, choose_points
 from activations.store.layout import POOLINGS, Features, Header, Pooling, part_paths, read_header
 from activations.store.writer import write_part
 from activations.tokens.alignment import Alignment
-from activations.tokens.tokenizer import Sentence
+from activations.tokens.queries import Query
 from paradigms.errors import StorageError, some_of
 from paradigms.suite import Suite
 from probe.journal import COMPUTATION
@@ -23,6 +23,7 @@ from probe.results import provenance
 # A part is the unit of resumption, and is held in memory until it is written. Prefixes are shared
 # within a part, so a causal model gains from large ones; a masked pair costs far more to lose.
 PART_PAIRS = {"causal": 2048, "masked": 256}
+_MOST_CACHED_PAIRS = 1024
 _PART_BYTES, _PART_BYTES_ON_ACCELERATOR = 64 << 20, 512 << 20
 
 
@@ -37,7 +38,9 @@ class Cache:
         layers: int | Iterable[int] | None,
         pooling: Pooling | Iterable[Pooling],
         untrained_seed: int | None,
+        scoring: Mapping[str, object],
     ) -> None:
+        """`scoring` is all that the stored log-probabilities depend on, beside model and data."""
         self.folder, self._model, self._suite = folder, model, suite
         self._untrained_seed = untrained_seed
         chosen = some_of("site", sites, SITES)
@@ -51,6 +54,7 @@ class Cache:
             "layers": {s: [p.layer for p in self._points if p.site == s] for s in chosen},
             "pooling": list(self._poolings),
             "untrained_seed": untrained_seed,
+            "scoring": dict(scoring),
             "part_size": self.part_size,
             "computation": COMPUTATION,
         }
@@ -59,11 +63,15 @@ class Cache:
         self,
         part: int,
         alignments: Sequence[Alignment],
-        to_score: list[Sentence],
+        queries: Sequence[Query],
+        to_score: list[Query],
         advance: Advance,
         writer: BackgroundWriter,
     ) -> LogProbs:
-        """Score `to_score`, cache all of `alignments`, and hand the part to `writer`."""
+        """Score `to_score`, cache all of `alignments`, and hand the part to `writer`.
+
+        `queries` are those of `alignments`, two for each.
+        """
         rows = bags(alignments, self._poolings)
         recorders: dict[Features, Recorder] = {"model": Recorder(alignments, rows, self._points)}
         found = token_log_probs(self._model, to_score, recorder=recorders["model"], advance=advance)
@@ -78,7 +86,7 @@ class Cache:
             self.folder,
             Header(part, parts, self.settings, source),
             pairs=[alignment.pair for alignment in alignments],
-            log_probs=[found.get(s.ids) for alignment in alignments for s in alignment.sentences],
+            log_probs=[found.get(query) for query in queries],
             rows=rows,
             arrays={features: recorder.arrays() for features, recorder in recorders.items()},
             heads=self._model.network.architecture.heads,
@@ -108,4 +116,4 @@ class Cache:
         width = sum(self._model.network.widths(self._points).values())
         pair_bytes = 4 * width * self.passes * sum(rows[pooling] for pooling in self._poolings)
         most = _PART_BYTES if self._model.device.type == "cpu" else _PART_BYTES_ON_ACCELERATOR
-        return max(1, min(PART_PAIRS[self._model.kind], int(most / pair_bytes)))
+        return max(1, min(PART_PAIRS[self._model.kind], _MOST_CACHED_PAIRS, int(most / pair_bytes)))

@@ -1,78 +1,32 @@
 """Score a suite, and cache its activations, in one sweep over the data."""
 
-import os
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
-from activations.files import BackgroundWriter, exclusive
+from activations.files import BackgroundWriter
 from activations.models.model import Model
 from activations.passes.batching import chunks
 from activations.passes.sentences import Advance, token_log_probs
 from activations.sites import Site
 from activations.store.layout import Pooling, part_path
 from activations.store.reader import stored_log_probs
-from activations.store.writer import claim
 from activations.tokens.alignment import align
-from paradigms.errors import OptionError, as_path
+from activations.tokens.queries import Procedure
+from paradigms.errors import warn
+from paradigms.fingerprints import fingerprint
 from paradigms.loading import load_suite
+from paradigms.regions import ALL
 from paradigms.suite import Suite
 from probe.journal import Journal
 from probe.progress import progress_bar
 from probe.results import provenance
 from probe.scoring.caching import PART_PAIRS, Cache
-from probe.scoring.linking import Link, check_link
-from probe.scoring.result import Scores
-from probe.scoring.tables import PairLogProbs, check_finite, score_tables
+from probe.scoring.linking import Linking
+from probe.scoring.result import Scores, derive
+from probe.scoring.tables import PairLogProbs, check_finite, has_region, no_such_region, raw_tables
+from probe.scoring.unigrams import UnigramSource, load_unigrams
 
-
-def score(
-    model: Model,
-    suite: Suite,
-    *,
-    link: Link = "slln_lp",
-    alpha: float = 0.5,
-    cache: str | os.PathLike[str] | None = None,
-    sites: Site | Iterable[Site] = "resid",
-    layers: int | Iterable[int] | None = None,
-    pooling: Pooling | Iterable[Pooling] = "mean",
-    untrained: bool = True,
-    score_sample: int | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-    progress: bool = True,
-) -> Scores:
-    """Score each pair by SLLN-LP, LP / tokens ** alpha (Liu et al. 2026), or another `link`.
-
-    LP is the sum of token log-probabilities: after one BOS for a causal model, and with each token
-    masked in turn for a masked one, which costs one pass per token.
-
-    With `cache`, that folder receives the activations of `sites` at `layers`, pooled as `pooling`
-    says, and unless `untrained` is off the same for a random-weight twin drawn from `seed`. Calling
-    again goes on where an earlier call stopped. A folder that holds other activations is refused
-    unless `overwrite` is set. `score_sample` scores only that many pairs of each paradigm, while
-    all are cached.
-    """
-    if cache is None and (sites, layers, pooling) != ("resid", None, "mean"):
-        raise OptionError("sites, layers and pooling say what to cache: give cache= a folder.")
-    job = ScoringJob(
-        Model.current(model),
-        suite,
-        link=link,
-        alpha=alpha,
-        cache=None if cache is None else as_path("A cache", cache),
-        sites=sites,
-        layers=layers,
-        pooling=pooling,
-        untrained=untrained,
-        score_sample=score_sample,
-        seed=seed,
-    )
-    with exclusive(job.cache.folder) if job.cache else nullcontext():
-        if job.cache:
-            claim(job.cache.folder, job.cache.settings, overwrite=overwrite)
-        job.resume(Journal())
-        return job.run(progress=progress)
+_CARRIED = ("citation", "paradigms", "human_accuracy", "human_by_paradigm")
 
 
 class ScoringJob:
@@ -83,8 +37,10 @@ class ScoringJob:
         model: Model,
         suite: Suite,
         *,
-        link: Link,
-        alpha: float,
+        linking: Linking,
+        procedure: Procedure,
+        unigrams: UnigramSource | None,
+        region: str,
         cache: Path | None,
         sites: Site | Iterable[Site],
         layers: int | Iterable[int] | None = None,
@@ -94,10 +50,23 @@ class ScoringJob:
         seed: int,
     ) -> None:
         self._model, suite = model, load_suite(suite)
-        self._link, self._alpha, self._seed = check_link(link, alpha), float(alpha), int(seed)
-        self.scored = suite.sample(score_sample, seed=seed)
+        self._linking, self._region, self._seed = linking, region, int(seed)
+        tokenizer = model.tokenizer
+        procedure.check(tokenizer)
+        self.procedure = procedure.settings(tokenizer)
+        linking.require_unigrams(present=unigrams is not None)
+        self._unigrams = None if unigrams is None else load_unigrams(unigrams)
+        if self._unigrams:
+            self._unigrams.check(model.provenance)
+        asked = suite.sample(score_sample, seed=seed)
+        self.scored = self._having_region(asked)
+        self._without_region = len(asked) - len(self.scored)
         self.suite = suite if cache else self.scored
-        self._sentences = [model.tokenizer.encode(pair) for pair in self.suite]
+        self._sentences = [tokenizer.encode(pair) for pair in self.suite]
+        self._queries = [
+            procedure.queries(tokenizer, pair, sentences)
+            for pair, sentences in zip(self.suite, self._sentences, strict=True)
+        ]
         keys = {pair.key for pair in self.scored}
         self._to_score = {index for index, pair in enumerate(self.suite) if pair.key in keys}
         self.cache: Cache | None = None
@@ -111,6 +80,7 @@ class ScoringJob:
                 layers=layers,
                 pooling=pooling,
                 untrained_seed=twin,
+                scoring=self.procedure | {"queries": fingerprint(self._queries)},
             )
         size = self.cache.part_size if self.cache else PART_PAIRS[model.kind]
         self._parts = list(chunks(range(len(self.suite)), size))
@@ -156,27 +126,44 @@ class ScoringJob:
             (align(self.suite[index], self._sentences[index]), self._known[index])
             for index in sorted(self._to_score)
         )
-        frame, tokens = score_tables(measured, link=self._link, alpha=self._alpha)
-        settings = {"link": self._link, "alpha": self._alpha, "seed": self._seed}
+        eos_id = self._model.tokenizer.eos_id if self.procedure["eos"] else None
+        settings = {**self.procedure, "seed": self._seed, "without_region": self._without_region}
         source = provenance(self._model.provenance, self.scored, **settings)
-        return Scores(frame=frame, tokens=tokens, provenance=source)
+        source["benchmarks"] = {
+            name: {field: getattr(benchmark, field) for field in _CARRIED}
+            for name, benchmark in self.scored.benchmarks.items()
+        }
+        tables = raw_tables(measured, eos_id=eos_id)
+        return derive(*tables, source, self._linking, self._unigrams, self._region)
+
+    def _having_region(self, suite: Suite) -> Suite:
+        if self._region == ALL:
+            return suite
+        aligned = (align(pair, self._model.tokenizer.encode(pair)) for pair in suite)
+        kept = [index for index, one in enumerate(aligned) if has_region(one, self._region)]
+        if not kept:
+            no_such_region(self._region, {r.name: None for pair in suite for r in pair.regions})
+        if lost := len(suite) - len(kept):
+            warn(f"{lost} of {len(suite)} pairs lack the region {self._region}, and are left out.")
+        return suite.take(kept)
 
     def _run_part(
         self, part: int, indices: Sequence[int], advance: Advance, writer: BackgroundWriter
     ) -> None:
         unscored = [i for i in indices if i in self._to_score and i not in self._known]
-        sentences = [sentence for index in unscored for sentence in self._sentences[index]]
+        queries = [query for index in unscored for query in self._queries[index]]
         if self.cache and part not in self._cached:
             alignments = [align(self.suite[index], self._sentences[index]) for index in indices]
-            found = self.cache.fill(part, alignments, sentences, advance, writer)
+            every = [query for index in indices for query in self._queries[index]]
+            found = self.cache.fill(part, alignments, every, queries, advance, writer)
         else:
-            found = token_log_probs(self._model, sentences, advance=advance)
+            found = token_log_probs(self._model, queries, advance=advance)
         for index in unscored:
-            self._known[index] = [found[s.ids].tolist() for s in self._sentences[index]]
+            self._known[index] = [found[query].tolist() for query in self._queries[index]]
         for index in self._to_score.intersection(indices):
             good, bad = self._known[index]
             check_finite(self.suite[index].label, [*good, *bad])
         self._journal.put({self._key(index): self._known[index] for index in unscored})
 
     def _key(self, index: int) -> str:
-        return self._journal.key("score", self._model.identity, self.suite[index].sentences)
+        return self._journal.key("score", self._model.identity, self._queries[index])

@@ -1,44 +1,136 @@
 """Linking functions: from a sentence's log-probability and length to its score."""
 
+import inspect
 import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from paradigms.errors import OptionError, one_of
+from paradigms.pairs import KEY_COLUMNS, SIDES
 
-Link = Literal["slln_lp", "lp", "mean_lp", "pen_lp"]
+Link = Literal["slln_lp", "lp", "mean_lp", "pen_lp", "slor", "morcela"]
 LINKS: tuple[Link, ...] = get_args(Link)
+# The user's own. It is called for each sentence, with those of `_ARGUMENTS` that it names.
+OwnLink = Callable[..., float]
+
+_ARGUMENTS = ("lp", "n", "unigram_lp", "token_lps", "text")
 
 
-def check_link(link: str, alpha: float) -> Link:
-    if not isinstance(alpha, Real) or not 0 <= alpha <= 1:
-        raise OptionError(f"alpha must be between 0 (summed LP) and 1 (mean LP), not {alpha!r}.")
-    return one_of("link", link, LINKS)
+@dataclass(frozen=True)
+class Linking:
+    link: Link | OwnLink = "slln_lp"
+    alpha: float = 0.5
+    beta: float | None = None
+    gamma: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.alpha, Real) or not 0 <= self.alpha <= 1:
+            raise OptionError(
+                f"alpha must be between 0 (summed LP) and 1 (mean LP), not {self.alpha!r}."
+            )
+        if callable(self.link):
+            _arguments_of(self.link)
+        else:
+            one_of("link", self.link, LINKS)
+        fitted = self.beta, self.gamma
+        if self.link == "morcela":
+            if not all(isinstance(value, Real) and math.isfinite(value) for value in fitted):
+                raise OptionError("morcela needs beta and gamma, as fitted for this model.")
+        elif fitted != (None, None):
+            raise OptionError("beta and gamma belong to morcela: choose that link, or drop them.")
+
+    @property
+    def name(self) -> str:
+        if callable(self.link):
+            return f"custom:{getattr(self.link, '__name__', type(self.link).__name__)}"
+        return self.link
+
+    @property
+    def needs_unigrams(self) -> bool:
+        if callable(self.link):
+            return "unigram_lp" in _arguments_of(self.link)
+        return self.link in ("slor", "morcela")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        numbers = {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
+        return {"link": self.name} | {k: v if v is None else float(v) for k, v in numbers.items()}
+
+    def require_unigrams(self, *, present: bool) -> None:
+        if self.needs_unigrams and not present:
+            raise OptionError(
+                f"{self.name} needs unigrams: give a table, which `pairprobe unigrams` or "
+                "probe.count_unigrams makes from a corpus."
+            )
+
+    def judge(
+        self, frame: pd.DataFrame, token_lps: Mapping[Any, Any] | None = None
+    ) -> pd.DataFrame:
+        """Add scores and outcomes to a frame that has `lp_*` and `tokens_*`.
+
+        A pair is correct only if good > bad. A tie is counted apart, and is not correct.
+        """
+        self.require_unigrams(present="unigram_good" in frame)
+        good, bad = (self._scores(frame, side, token_lps or {}) for side in SIDES)
+        return frame.assign(
+            link=self.name,
+            alpha=float(self.alpha) if self.link == "slln_lp" else math.nan,
+            score_good=good,
+            score_bad=bad,
+            outcome=np.select([good > bad, good < bad], ["correct", "wrong"], "tie"),
+            beta=math.nan if self.beta is None else float(self.beta),
+            gamma=math.nan if self.gamma is None else float(self.gamma),
+        )
+
+    def _scores(self, frame: pd.DataFrame, side: str, token_lps: Mapping[Any, Any]) -> pd.Series:
+        lp, n = frame[f"lp_{side}"], frame[f"tokens_{side}"]
+        if callable(self.link):
+            return _own_scores(self.link, frame, side, token_lps)
+        if self.link == "slor":
+            return (lp - frame[f"unigram_{side}"]) / n
+        if self.link == "morcela":
+            return (lp - self.beta * frame[f"unigram_{side}"] + self.gamma) / n
+        if self.link == "pen_lp":
+            return lp / ((5 + n) / 6) ** 0.8
+        return lp / n ** {"lp": 0.0, "mean_lp": 1.0, "slln_lp": float(self.alpha)}[self.link]
 
 
-def judge(frame: pd.DataFrame, link: Link, alpha: float) -> pd.DataFrame:
-    """Add scores and outcomes to a frame that has `lp_*` and `tokens_*`.
-
-    A pair is correct only if good > bad. A tie is counted apart, and is not correct.
-    """
-    link = check_link(link, alpha)
-    good, bad = (
-        frame[f"lp_{side}"] / _divisor(link, frame[f"tokens_{side}"], alpha)
-        for side in ("good", "bad")
-    )
-    return frame.assign(
-        link=link,
-        alpha=float(alpha) if link == "slln_lp" else math.nan,
-        score_good=good,
-        score_bad=bad,
-        outcome=np.select([good > bad, good < bad], ["correct", "wrong"], "tie"),
-    )
+def _arguments_of(link: OwnLink) -> list[str]:
+    try:
+        parameters = list(inspect.signature(link).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    known = [p.name for p in parameters if p.name in _ARGUMENTS and p.kind != p.POSITIONAL_ONLY]
+    if not known or any(p.default is p.empty and p.name not in known for p in parameters):
+        raise OptionError(
+            f"Name a linking function's arguments from {', '.join(_ARGUMENTS)}, as in "
+            "`lambda lp, n: lp / n`."
+        )
+    return known
 
 
-def _divisor(link: Link, tokens: pd.Series, alpha: float) -> pd.Series:
-    if link == "pen_lp":
-        return ((5 + tokens) / 6) ** 0.8
-    return tokens ** {"lp": 0.0, "mean_lp": 1.0, "slln_lp": float(alpha)}[link]
+def _own_scores(
+    link: OwnLink, frame: pd.DataFrame, side: str, token_lps: Mapping[Any, Any]
+) -> pd.Series:
+    names, scores = _arguments_of(link), []
+    for row in frame.to_dict("records"):
+        key = tuple(row[column] for column in KEY_COLUMNS)
+        known = {
+            "lp": row[f"lp_{side}"],
+            "n": row[f"tokens_{side}"],
+            "unigram_lp": row.get(f"unigram_{side}"),
+            "token_lps": token_lps.get((*key, side)),
+            "text": row[f"sentence_{side}"],
+        }
+        scores.append(score := link(**{name: known[name] for name in names}))
+        if not isinstance(score, Real) or not math.isfinite(score):
+            raise OptionError(
+                f"The linking function gave {score!r} for the {side} sentence of pair "
+                f"{'/'.join(key)}: return one finite number."
+            )
+    return pd.Series(scores, index=frame.index, dtype=float)

@@ -1,13 +1,21 @@
 """The scores of a suite."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from paradigms.errors import OptionError, warn
+from paradigms.pairs import KEY_COLUMNS
+from paradigms.words import Segmenter
 from probe.results import Result
 from probe.scoring.accuracy import Average, By, accuracy_table
-from probe.scoring.linking import Link, judge
+from probe.scoring.length_bias import ALPHAS, LengthBias, length_bias_table
+from probe.scoring.linking import LINKS, Link, Linking, OwnLink
+from probe.scoring.surprisal import Piece, Unit, surprisal_table
+from probe.scoring.tables import judged
+from probe.scoring.unigrams import Unigrams, UnigramSource, load_unigrams
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,25 +27,69 @@ class Scores(Result):
 
     tokens: pd.DataFrame
 
-    def accuracy(
+    def rescore(
         self,
-        by: By = "paradigm",
         *,
-        link: Link | None = None,
+        link: Link | OwnLink | None = None,
         alpha: float | None = None,
-        average: Average = "paradigms",
-    ) -> pd.DataFrame:
-        """The share of pairs whose good sentence scores higher, with a 95% interval.
+        beta: float | None = None,
+        gamma: float | None = None,
+        unigrams: UnigramSource | None = None,
+        region: str | None = None,
+    ) -> "Scores":
+        """The same log-probabilities, judged another way. What is not given stays as it was.
 
-        `link` and `alpha` default to those of the scoring; others need no model. `alpha` belongs to
-        `slln_lp`, and given alone it chooses that link. `average` weighs every paradigm alike, as
-        the benchmarks' papers do, or every pair alike. The interval covers the sampling of pairs
-        within these paradigms, not the choice of paradigms.
+        `alpha` belongs to `slln_lp`, and given alone it chooses that link. `slor` and `morcela`
+        need `unigrams`, a table or its file, and `morcela` also `beta` and `gamma`. Your own `link`
+        is called for each sentence, with whichever of `lp`, `n`, `unigram_lp`, `token_lps` and
+        `text` it names, and returns a number that is higher for a better sentence.
+
+        `region` is "all", "critical" or a region's name. Only its tokens count, and pairs that lack
+        it in either sentence are left out, with a warning.
         """
         settings = self.provenance["settings"]
         link = link or (settings["link"] if alpha is None else "slln_lp")
-        judged = judge(self.frame, link, settings["alpha"] if alpha is None else alpha)
-        return accuracy_table(judged, by=by, average=average)
+        if link == settings["link"] and link not in LINKS:
+            raise OptionError("These scores come from a linking function of yours: give it again.")
+        if link == "morcela":
+            beta = settings["beta"] if beta is None else beta
+            gamma = settings["gamma"] if gamma is None else gamma
+        linking = Linking(link, settings["alpha"] if alpha is None else alpha, beta, gamma)
+        table = None if unigrams is None else load_unigrams(unigrams)
+        if table:
+            table.check(self.provenance["model"])
+        region = settings["region"] if region is None else region
+        return derive(self.frame, self.tokens, self.provenance, linking, table, region)
+
+    def accuracy(
+        self, by: By = "paradigm", *, average: Average = "paradigms", **judging: Any
+    ) -> pd.DataFrame:
+        """The share of pairs whose good sentence scores higher, with a 95% interval.
+
+        `average` weighs every paradigm alike, as most benchmarks' papers do, or every pair alike.
+        The interval covers the sampling of pairs within these paradigms, not the choice of
+        paradigms. `human` is the benchmark's published accuracy for the same paradigms, or NaN.
+        `link`, `alpha` and the other options of `rescore` apply first.
+        """
+        frame = self.rescore(**judging).frame if judging else self.frame
+        return accuracy_table(
+            frame, by=by, average=average, benchmarks=self.provenance["benchmarks"]
+        )
+
+    def length_bias(self, *, alphas: Iterable[float] = ALPHAS) -> LengthBias:
+        """Accuracy where the good sentence has more, as many and fewer tokens, for each alpha."""
+        return LengthBias(frame=length_bias_table(self.frame, alphas), provenance=self.provenance)
+
+    def surprisal(
+        self, by: Piece = "word", *, unit: Unit = "nats", segmenter: Segmenter | None = None
+    ) -> pd.DataFrame:
+        """Minus the log-probability of each token, character, word or region of each sentence.
+
+        Tokens within one piece are summed. A token that spans several is divided evenly among its
+        characters, and those pieces are marked `shared`: their values are a convention, and not a
+        measurement. Under a masked model this is pseudo-surprisal, given both sides.
+        """
+        return surprisal_table(self.frame, self.tokens, by=by, unit=unit, segmenter=segmenter)
 
     @property
     def cautions(self) -> list[str]:
@@ -50,6 +102,11 @@ class Scores(Result):
             cautions.append(f"{count} of {total} pairs hold tokens unknown to the tokenizer.")
         if count := frame.duplicated(["suite", "paradigm", "sentence_good", "sentence_bad"]).sum():
             cautions.append(f"{count} of {total} pairs are repeats, which narrow the intervals.")
+        settings = self.provenance["settings"]
+        if count := settings["without_region"]:
+            cautions.append(f"{count} pairs are left out, for lack of the region scored.")
+        if count := settings.get("unseen_tokens"):
+            cautions.append(f"{count} of {len(self.tokens)} tokens are not in the unigram table.")
         model, halves = self.provenance["model"], ("bfloat16", "float16")
         if model["dtype"] in halves:
             cautions.append(
@@ -69,3 +126,25 @@ class Scores(Result):
         from probe.reporting.plots import draw_accuracy
 
         draw_accuracy(figure, self.accuracy("phenomenon"))
+
+
+def derive(
+    pairs: pd.DataFrame,
+    tokens: pd.DataFrame,
+    provenance: Mapping[str, Any],
+    linking: Linking,
+    unigrams: Unigrams | None,
+    region: str,
+) -> Scores:
+    """Scores from the per-token table, which holds all that was measured."""
+    settings = {**linking.settings, "region": region}
+    if unigrams:
+        tokens, record = unigrams.attach(tokens)
+        settings |= record
+    frame = judged(pairs, tokens, linking, region)
+    if lost := len(pairs) - len(frame):
+        tokens = tokens.merge(frame[KEY_COLUMNS])
+        warn(f"{lost} of {len(pairs)} pairs lack the region {region}, and are left out.")
+    before = provenance["settings"]
+    settings = {**before, **settings, "without_region": before["without_region"] + lost}
+    return Scores(frame=frame, tokens=tokens, provenance={**provenance, "settings": settings})

@@ -1,64 +1,142 @@
-"""Lay token log-probabilities out as the per-pair and per-token tables."""
+"""Lay token log-probabilities out as the per-token table, and derive the per-pair one from it."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import islice, pairwise, starmap
+from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 
 from activations.tokens.alignment import Alignment
-from paradigms.errors import ModelError
-from paradigms.pairs import KEY_COLUMNS, SIDES
-from probe.scoring.linking import Link, judge
+from paradigms.errors import DataError, ModelError, suggest
+from paradigms.pairs import COLUMNS, KEY_COLUMNS, SIDES
+from paradigms.regions import ALL, CRITICAL, SPECIAL, Span
+from probe.scoring.linking import Linking
 
 # The token log-probabilities of the good sentence, then of the bad one.
 PairLogProbs = Sequence[Sequence[float]]
 
-_TOKEN_COLUMNS = ["side", "position", "token_id", "start", "end", "text", "region", "lp"]
-_FLAGS = ["unknown_good", "unknown_bad", "indistinguishable"]
+_PAIRS_AT_ONCE = 500  # Rows take several times the memory as Python objects.
+_TOKEN_COLUMNS = [
+    "side",
+    "position",
+    "token_id",
+    "start",
+    "end",
+    "text",
+    "region",
+    "critical",
+    "lp",
+]
+_PAIR_COLUMNS = [*COLUMNS, "lp_good", "lp_bad", "tokens_good", "tokens_bad", "link", "alpha"]
+_PAIR_COLUMNS += ["score_good", "score_bad", "outcome", "unknown_good", "unknown_bad"]
+_PAIR_COLUMNS += ["indistinguishable", "region", "beta", "gamma", "unigram_good", "unigram_bad"]
 
 
-def score_tables(
-    measured: Iterable[tuple[Alignment, PairLogProbs]], *, link: Link, alpha: float
+def raw_tables(
+    measured: Iterable[tuple[Alignment, PairLogProbs]], *, eos_id: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The pairs, not yet judged, and their tokens. With `eos_id`, each sentence ends in it."""
+    remaining, pieces = iter(measured), []
+    while some := list(islice(remaining, _PAIRS_AT_ONCE)):
+        pieces.append(_raw_tables(some, eos_id))
+    pairs, tokens = (pd.concat(tables, ignore_index=True) for tables in zip(*pieces, strict=True))
+    return pairs, tokens
+
+
+def _raw_tables(
+    measured: Iterable[tuple[Alignment, PairLogProbs]], eos_id: int | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     pairs = []
     tokens: list[tuple[Any, ...]] = []
     for alignment, log_probs in measured:
-        pairs.append(_pair_row(alignment, log_probs))
-        tokens += _token_rows(alignment, log_probs)
-    frame = judge(pd.DataFrame(pairs), link, alpha)
-    ordered = frame[[*frame.columns.drop(_FLAGS), *_FLAGS]]
-    return ordered, pd.DataFrame(tokens, columns=[*KEY_COLUMNS, *_TOKEN_COLUMNS])
+        good, bad = alignment.sentences
+        flags = {"unknown_good": good.unknown, "unknown_bad": bad.unknown}
+        pairs.append({**alignment.pair.to_row(), **flags, "indistinguishable": good.ids == bad.ids})
+        for side in (0, 1):
+            described = _described(alignment, side, eos_id)
+            values = zip(described, log_probs[side], strict=True)
+            tokens += [(*alignment.pair.key, SIDES[side], *token, lp) for token, lp in values]
+    return pd.DataFrame(pairs), pd.DataFrame(tokens, columns=[*KEY_COLUMNS, *_TOKEN_COLUMNS])
+
+
+def judged(
+    pairs: pd.DataFrame, tokens: pd.DataFrame, linking: Linking, region: str
+) -> pd.DataFrame:
+    """A row for each pair that has tokens of `region` in both sentences."""
+    chosen = tokens
+    if region != ALL:
+        chosen = tokens[tokens["critical"] if region == CRITICAL else tokens["region"] == region]
+    groups = _sentence_rows(chosen)
+    keys = list(pairs[KEY_COLUMNS].itertuples(index=False, name=None))
+    present = [all((*key, side) in groups for side in SIDES) for key in keys]
+    if not any(present):
+        no_such_region(region, tokens["region"].unique())
+    frame = pairs[present].reset_index(drop=True).assign(region=region)
+    values = {name: chosen[name].to_numpy() for name in ("lp", "unigram_lp") if name in chosen}
+    for side in SIDES:
+        rows = [groups[*key, side] for key, kept in zip(keys, present, strict=True) if kept]
+        frame[f"tokens_{side}"] = [indices.stop - indices.start for indices in rows]
+        for name, column in values.items():
+            # An exact sum, so that the same values in another order still tie.
+            sums = [math.fsum(column[indices]) for indices in rows]
+            frame[f"{name.removesuffix('_lp')}_{side}"] = sums
+    own = callable(linking.link)
+    frame = linking.judge(frame, {key: values["lp"][at] for key, at in groups.items() if own})
+    return frame.filter(_PAIR_COLUMNS)
+
+
+def has_region(alignment: Alignment, region: str) -> bool:
+    if region == CRITICAL:
+        return all(any(token[-1] for token in _described(alignment, side, None)) for side in (0, 1))
+    return region == ALL or (region != SPECIAL and all(alignment.positions(region)))
+
+
+def no_such_region(region: str, known: Iterable[str]) -> NoReturn:
+    if region == CRITICAL:
+        raise DataError(
+            "No pair has a critical region: give it in the columns critical_good and critical_bad."
+        )
+    hint = suggest(str(region), [*(name for name in known if name != region), CRITICAL, ALL])
+    raise DataError(f"No pair has tokens of a region {region!r} in both sentences: {hint}")
 
 
 def check_finite(label: str, values: Iterable[float]) -> None:
     if not all(map(math.isfinite, values)):
         raise ModelError(
-            f"The model gave {label} a log-probability that is not finite: use float32, and check "
-            "the weights for NaN."
+            f"The model gave {label}, and perhaps others, a log-probability that is not finite: "
+            "use float32, and check the weights for NaN."
         )
 
 
-def _pair_row(alignment: Alignment, log_probs: PairLogProbs) -> dict[str, Any]:
-    good, bad = alignment.sentences
-    return {
-        **alignment.pair.to_row(),
-        # An exact sum, so that the same values in another order still tie.
-        "lp_good": math.fsum(log_probs[0]),
-        "lp_bad": math.fsum(log_probs[1]),
-        "tokens_good": len(good.scored),
-        "tokens_bad": len(bad.scored),
-        "unknown_good": good.unknown,
-        "unknown_bad": bad.unknown,
-        "indistinguishable": good.ids == bad.ids,
-    }
+def _sentence_rows(tokens: pd.DataFrame) -> dict[tuple[str, ...], slice]:
+    """A sentence's tokens lie together, in order."""
+    keys = tokens[[*KEY_COLUMNS, "side"]]
+    starts = np.flatnonzero(keys.ne(keys.shift()).any(axis="columns")).tolist()
+    names = keys.iloc[starts].itertuples(index=False, name=None)
+    return dict(zip(names, starmap(slice, pairwise([*starts, len(tokens)])), strict=True))
 
 
-def _token_rows(alignment: Alignment, log_probs: PairLogProbs) -> Iterable[tuple[Any, ...]]:
-    pair = alignment.pair
-    for side, sentence in enumerate(alignment.sentences):
-        for position, value in zip(sentence.scored, log_probs[side], strict=True):
-            span = sentence.spans[position]
-            assert span is not None
-            token = position, sentence.ids[position], *span, pair.sentences[side][slice(*span)]
-            yield *pair.key, SIDES[side], *token, alignment.labels[side][position], value
+def _described(alignment: Alignment, side: int, eos_id: int | None) -> list[tuple[Any, ...]]:
+    pair, sentence = alignment.pair, alignment.sentences[side]
+    text, critical = pair.sentences[side], pair.critical and pair.critical[side]
+    tokens: list[tuple[Any, ...]] = [
+        (at, token, *span, text[slice(*span)], label, _is_critical(text, span, critical))
+        for at, (token, span, label) in enumerate(
+            zip(sentence.ids, sentence.spans, alignment.labels[side], strict=True)
+        )
+        if span is not None
+    ]
+    if eos_id is not None:
+        tokens.append((len(sentence.ids), eos_id, len(text), len(text), "", SPECIAL, False))
+    return tokens
+
+
+def _is_critical(text: str, token: Span, critical: Span | None) -> bool:
+    """Whether the token reaches into the region, or into the space before it."""
+    if critical is None:
+        return False
+    return (
+        len(text[: critical[0]].rstrip()) < max(token[1], token[0] + 1) and token[0] < critical[1]
+    )

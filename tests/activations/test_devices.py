@@ -20,6 +20,7 @@ from activations.passes.batching import Budget
 from activations.passes.pooling import Recorder, bags
 from activations.sites import SITES, choose_points
 from activations.tokens.alignment import align
+from activations.tokens.queries import Procedure
 from probe import PairprobeError
 
 GB = 1 << 30
@@ -144,7 +145,9 @@ def test_a_sweep_over_two_devices_reads_nothing_back_until_its_end(
         network = Network(copy, "nnsight", placement)
         network.shortcuts = Shortcuts(head=True, packable=model.network.packable)
         monkeypatch.setattr(model, "network", network)
-        every = [sentence for alignment in alignments for sentence in alignment.sentences]
+        every = [
+            q for a in alignments for q in Procedure().queries(model.tokenizer, a.pair, a.sentences)
+        ]
         values = sentences.token_log_probs(model, every, recorder=recorder)
     assert {str(batch.device) for batch in values} == {"cpu:1"}
     homes = {point: recorder.pooled[point].device.index for point in points}

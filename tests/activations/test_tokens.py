@@ -14,7 +14,7 @@ from probe.patching.design import NoMetric, design_pair
 
 def by_hand(*tokens):
     """A sentence with a BOS, from (id, start, end)."""
-    return Sentence((0, *(t[0] for t in tokens)), (None, *(t[1:] for t in tokens)), 0)
+    return Sentence((0, *(t[0] for t in tokens)), (None, *(t[1:] for t in tokens)), 0, ())
 
 
 def test_a_token_across_a_boundary_joins_the_edit():

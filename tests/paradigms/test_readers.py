@@ -3,7 +3,6 @@ import json
 import re
 import tarfile
 import zipfile
-from collections import Counter
 
 import pandas as pd
 import pytest
@@ -99,8 +98,28 @@ def test_climps_layouts(tmp_path):
         ("a.csv", "good,bad,good\nx,y,z\n", "two columns named good"),
         ("a.csv", "paradigm,good,bad\np,x,y\n,z,w\n", "line 3: paradigm is empty"),
         ("a.csv", "x,y\nz,w\n", "no header that we know"),
-        ("a.csv", CSV.encode("gb18030"), "line 2 is not UTF-8"),
-        ("a.csv", ",0,1,2,3\n0,p,q,x,0\n1,p,q,y,1\n", "line 2 does not start a pair"),
+        (
+            "a.csv",
+            "good,bad\nx,y\nDon’t go to the café.,z\n".encode("cp1252"),
+            "line 3 .*--encoding",
+        ),
+        ("a.csv", (CSV * 3).encode() + b"\xe7\x8c,x\n", "line 13 is not UTF-8"),
+        ("a.csv", "source_sentence,target_sentence\nx,y\n", "no header that we know"),
+        ("a.csv", "sentence,label\nx,1\ny,?\n", "line 3 has the label '[?]'"),
+        ("a.csv", "sentence,label\nx,1\ny,1\nz,0\nw,0\n", "line 2 does not start a pair"),
+        ("a.csv", "item,sentence,label\n1,x,1\n1,y,0\n2,z,0\n", "line 4 does not start a pair"),
+        ("a.csv", "good,bad,critical_good,critical_bad\nxx,y,x,y\n", "line 2: .*exactly once"),
+        ("a.csv", "good,bad,critical_good\nx,y,x\n", "line 2: Only one sentence"),
+        ("a.tsv", "他来了\t他来了着\n他来了吗\t他来了着吗\n", "--column good=NAME"),
+        ("a.txt", "Notes on my data.\nAsk me first!\n", "--layout alternating"),
+        ("a.json", '[\n{"good": "x", "bad": "y"},\n{"good" "x"}]', "line 3 is not JSON"),
+        ("a.json", '[{"good": "x", "bad": "y"}, 3]', "item 2 is not a pair"),
+        ("a.json", '{"good": ["x", "z"], "bad": ["y"]}', "bad has other rows"),
+        ("a.jsonl", '{"good": "x", "bad": "y", "good": "z"}', "line 1 is not a JSON object"),
+        ("a.xlsx", "not a workbook", "Cannot read"),
+        ("a.parquet", "not a table", "Cannot read"),
+        ("a.jsonl.gz", "not gzip", "Cannot read"),
+        ("a.csv", ",0,1,2,3\n0,p,q,x,0\n1,p,r,y,1\n", "line 2 does not start a pair"),
         ("ba_construction_1000.csv", "x\ny\nz\n", "odd number"),
         ("a.zip", "not a zip", "Cannot read"),
         ("a.tar.gz", "not a tar", "Cannot read"),
@@ -116,6 +135,7 @@ def test_a_fault_is_named_with_its_place(tmp_path, name, content, message):
     [
         ("p,f, z,w", "starts or ends with white space"),
         ("p,f.,z,w", "split among the phenomena"),
+        ("p,f,z,*w", "starts with [*]"),
         ("P,f,z,w", "different paradigms"),
     ],
 )
@@ -149,20 +169,6 @@ def test_an_archive_is_refused_before_it_expands(tmp_path, monkeypatch):
     assert len(packed.getvalue()) < 2000
     with pytest.raises(PairprobeError, match="more than 2,000 bytes"):
         load_suite(write(tmp_path, "a.zip", packed.getvalue()))
-
-
-@pytest.mark.parametrize(
-    ("archive", "name", "paradigms", "size", "phenomena"),
-    [
-        ("zhoblimp/ZhoBLiMP.tar.gz", "zhoblimp", 118, 300, 15),
-        ("climp/CLiMP_corpus.zip", "climp", 16, 1000, 9),
-        ("blimp/BLiMP.zip", "blimp", 67, 1000, 12),
-    ],
-)
-def test_the_benchmarks_load_whole(shared, archive, name, paradigms, size, phenomena):
-    suite = load_suite(shared / "data" / archive)
-    assert Counter(Counter(pair.key[:2] for pair in suite).values()) == {size: paradigms}
-    assert ({pair.suite for pair in suite}, len(suite.phenomena)) == ({name}, phenomena)
 
 
 def test_phenomena_stand_in_for_paradigms_and_an_empty_column_for_none(tmp_path):

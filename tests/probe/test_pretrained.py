@@ -1,6 +1,7 @@
 """Real models, against values computed by other tools."""
 
 import json
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -50,9 +51,10 @@ def test_scores_match_other_scorers(shared, name, files, tolerance, backend):
 
 def test_gpt2_has_one_bos_no_added_space_and_counts_tokens():
     model = load(GPT2)
-    frame = probe.score(
+    scores = probe.score(
         model, [("These dogs bark.", "This dogs bark."), ("我早上喝了咖啡。", KEYS)]
-    ).frame
+    )
+    frame = scores.frame
     expected = [[-25.922, -27.381], [-69.981, -37.827]]
     np.testing.assert_allclose(frame[["lp_good", "lp_bad"]], expected, atol=0.002)
     assert (frame["tokens_good"][1], frame["score_good"][1]) == (
@@ -60,6 +62,21 @@ def test_gpt2_has_one_bos_no_added_space_and_counts_tokens():
         pytest.approx(-16.973, abs=0.002),
     )
     assert len(model.revision) == 40
+    characters = scores.surprisal("character").query("pair_id == '1' and side == 'good'")
+    assert list(characters["text"]) == list("我早上喝了咖啡。")
+    assert characters["surprisal"].sum() == pytest.approx(69.981, abs=0.002)
+
+
+def test_a_longer_neighbour_changes_neither_score_nor_activations(tmp_path):
+    found = []
+    for name, other in (
+        ("alone", KEYS),
+        ("beside", "Beside it, " + "a long sentence, " * 40 + "ends."),
+    ):
+        scores = probe.score(load(GPT2), [(KEYS, other)], cache=tmp_path / name, untrained=False)
+        assert scores.frame["lp_good"][0] == pytest.approx(-37.827, abs=0.002)
+        found.append(probe.open_activations(tmp_path / name).read(layer=6)[0, 0])
+    np.testing.assert_allclose(*found, atol=1e-3)
 
 
 def test_pythia_runs_in_float32_and_its_regions_come_from_offsets():
@@ -75,3 +92,27 @@ def test_berts_pll_and_a_contrast_that_its_tokenizer_erases():
     ).frame
     assert frame["lp_good"][0] == pytest.approx(-4.873, abs=0.002)
     assert list(frame.loc[1, ["outcome", "indistinguishable", "unknown_good"]]) == ["tie", True, 1]
+
+
+def test_word_l2r_masks_the_rest_of_a_chinese_word():
+    pair = [("我昨天买了一本书。", "我")]
+
+    def only_yesterday(text):
+        return re.findall("昨天|.", text)
+
+    own = probe.score(load(BERT), pair, pll="word-l2r", segmenter=only_yesterday)
+    assert own.frame["lp_good"][0] == pytest.approx(-9.253, abs=0.002)
+    built_in = probe.score(load(BERT), pair, pll="word-l2r")
+    assert list(built_in.tokens["lp"][:4]) == pytest.approx(list(own.tokens["lp"][:4]), abs=0.002)
+
+
+def test_word_l2r_matches_minicons(shared):
+    path = shared / "expected" / "bert-base-cased.blimp.word-l2r.jsonl"
+    expected = pd.read_json(path, lines=True)
+    frame = probe.score(
+        load("google-bert/bert-base-cased"), probe.load_suite(path), pll="word-l2r"
+    ).frame
+    for column in ("lp_good", "lp_bad", "tokens_good", "tokens_bad"):
+        np.testing.assert_allclose(
+            frame[column], expected[f"expected_{column}"], atol=0.002, rtol=0
+        )

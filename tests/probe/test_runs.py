@@ -209,6 +209,7 @@ def test_a_correction_retires_older_work(run, monkeypatch):
     assert list(shift) == pytest.approx([1] * len(shift), abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:This model has hooks")
 def test_a_hooked_model_is_one_model_within_a_study_and_never_again(run, fresh, tmp_path):
     module, tokenizer = fresh("gpt2")
     module.transformer.h[0].register_forward_hook(lambda *_: None)

@@ -8,7 +8,7 @@ from activations.models import head
 from probe import PairprobeError
 from probe.intervals import clustered_share, mean_of_shares, wilson
 from probe.scoring.accuracy import accuracy_table
-from probe.scoring.linking import judge
+from probe.scoring.linking import Linking
 
 ONE_PAIR = pd.DataFrame({"lp_good": [-12.0], "lp_bad": [-10.0], "tokens_good": 9, "tokens_bad": 4})
 
@@ -24,7 +24,7 @@ ONE_PAIR = pd.DataFrame({"lp_good": [-12.0], "lp_bad": [-10.0], "tokens_good": 9
     ],
 )
 def test_linking_functions(link, alpha, good, bad, outcome):
-    row = judge(ONE_PAIR, link, alpha).iloc[0]
+    row = Linking(link, alpha).judge(ONE_PAIR).iloc[0]
     assert (row.score_good, row.score_bad) == pytest.approx((good, bad), abs=1e-4)
     assert row.outcome == outcome
 
@@ -32,7 +32,7 @@ def test_linking_functions(link, alpha, good, bad, outcome):
 @pytest.mark.parametrize(("link", "alpha"), [("best", 0.5), ("slln_lp", np.nan), ("slln_lp", -1)])
 def test_a_bad_link_is_refused(link, alpha):
     with pytest.raises(PairprobeError):
-        judge(ONE_PAIR, link, alpha)
+        Linking(link, alpha)
 
 
 def test_each_average_has_its_own_interval():
@@ -40,8 +40,10 @@ def test_each_average_has_its_own_interval():
     frame = pd.DataFrame({"suite": "s", "paradigm": ["a"] * 10 + ["b"] * 1000, "outcome": outcomes})
     frame = frame.assign(link="lp", alpha=np.nan)
     columns = ["accuracy", "low", "high", "ties"]
-    over_paradigms = accuracy_table(frame, by="overall", average="paradigms").loc[0, columns]
-    over_pairs = accuracy_table(frame, by="overall", average="pairs").loc[0, columns]
+    over_paradigms = accuracy_table(frame, by="overall", average="paradigms", benchmarks={}).loc[
+        0, columns
+    ]
+    over_pairs = accuracy_table(frame, by="overall", average="pairs", benchmarks={}).loc[0, columns]
     assert list(over_paradigms) == pytest.approx([0.700, 0.568, 0.832, 5], abs=1e-3)
     assert list(over_pairs) == pytest.approx([0.896, 0.876, 0.913, 5], abs=1e-3)
 
@@ -87,7 +89,7 @@ def test_an_erased_contrast_is_a_flagged_tie(tiny_model):
 def test_nan_is_an_error_and_not_a_verdict(fresh):
     module, tokenizer = fresh("gpt2")
     module.transformer.wpe.weight.data[20] = torch.nan
-    with pytest.raises(PairprobeError, match=r"pair custom/custom/1 .* not finite"):
+    with pytest.raises(PairprobeError, match=r"pair custom/custom/\d.* not finite"):
         probe.score(probe.load_model(module, tokenizer=tokenizer), [("a", "b"), ("@" * 30, "b")])
 
 

@@ -1,0 +1,192 @@
+"""The commands that run a model."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import probe
+from paradigms.fingerprints import fingerprint
+from probe.cli import options as o
+
+
+def study(
+    model: o.ModelName = o.DEFAULT_MODEL,
+    data: Annotated[list[str] | None, typer.Option(help=o.DATA_HELP)] = None,
+    out: Annotated[Path | None, typer.Option(help="The run folder; under runs/ if unset.")] = None,
+    paradigms: o.Paradigms = None,
+    phenomena: o.Phenomena = None,
+    sample: o.Sample = None,
+    score_sample: o.ScoreSample = None,
+    patch_sample: o.PatchSample = None,
+    seed: o.Seed = 0,
+    encoding: o.Encoding = None,
+    layout: o.Layout = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    link: o.Link = "slln_lp",
+    alpha: o.Alpha = 0.5,
+    beta: o.Beta = None,
+    gamma: o.Gamma = None,
+    unigrams: o.Unigrams = None,
+    region: o.Region = "all",
+    pll: o.Pll = "original",
+    eos: o.Eos = False,
+    method: o.Method = "exact",
+    sites: o.Sites = None,
+    revision: o.Revision = None,
+    device: o.Device = None,
+    dtype: o.Dtype = "float32",
+    backend: o.Backend = "transformer-lens",
+    overwrite: o.Overwrite = False,
+    progress: o.Progress = True,
+) -> None:
+    """Score, cache, probe, patch and report.
+
+    Without --data this is a first look at the built-in anaphor and ba paradigms: of each it caches 100 pairs, scores 20 and patches 4. With --data it patches 20 a paradigm, and with --data or --sample it scores all that it caches.
+    """  # noqa: E501 (a line break would show in the help)
+    if not data:
+        phenomena = phenomena if paradigms or phenomena else ["anaphor", "ba"]
+        if sample is None:
+            sample, score_sample = 100, _or(score_sample, 20)
+    patch_sample = _or(patch_sample, 20 if data else 4)
+    reading = o.reading(encoding, layout, columns, sheet, progress)
+    suite = probe.load_suite(
+        data or "zh", paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed, **reading
+    )
+    loaded = _load(model, revision, device, dtype, backend, progress)
+    settings: dict[str, Any] = {
+        "sites": sites or ["resid"],
+        "score_sample": score_sample,
+        "seed": seed,
+    }
+    if out is None:
+        stamp = fingerprint(loaded.identity, suite.fingerprint, settings, pll, eos, region)[:8]
+        out = Path("runs", re.sub(r"[^\w.-]", "_", f"{Path(model).name}-{suite[0].suite}-{stamp}"))
+    settings |= {"link": link, "alpha": alpha, "method": method, "patch_sample": patch_sample}
+    settings |= {"beta": beta, "gamma": gamma, "unigrams": unigrams, "region": region}
+    settings |= {"pll": pll, "eos": eos}
+    result = probe.study(loaded, suite, out=out, overwrite=overwrite, progress=progress, **settings)
+
+    from probe.cli.output import show_study
+
+    show_study(result)
+
+
+def score(
+    data: o.Data,
+    out: o.Out,
+    model: o.ModelName = o.DEFAULT_MODEL,
+    cache: Annotated[bool, typer.Option("--cache", help="Cache activations too.")] = False,
+    sites: o.Sites = None,
+    layers: o.Layers = None,
+    pooling: Annotated[
+        list[str] | None, typer.Option(help="mean, last, region or token. Repeatable.")
+    ] = None,
+    untrained: Annotated[bool, typer.Option(help="Cache a random-weight twin too.")] = True,
+    paradigms: o.Paradigms = None,
+    phenomena: o.Phenomena = None,
+    sample: o.Sample = None,
+    score_sample: o.ScoreSample = None,
+    seed: o.Seed = 0,
+    encoding: o.Encoding = None,
+    layout: o.Layout = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    link: o.Link = "slln_lp",
+    alpha: o.Alpha = 0.5,
+    beta: o.Beta = None,
+    gamma: o.Gamma = None,
+    unigrams: o.Unigrams = None,
+    region: o.Region = "all",
+    pll: o.Pll = "original",
+    eos: o.Eos = False,
+    revision: o.Revision = None,
+    device: o.Device = None,
+    dtype: o.Dtype = "float32",
+    backend: o.Backend = "transformer-lens",
+    overwrite: o.Overwrite = False,
+    progress: o.Progress = True,
+) -> None:
+    """Score pairs, and with --cache store their activations for sweep."""
+    if not cache and (sites or layers or pooling):
+        raise typer.BadParameter("--site, --layer and --pooling say what to cache: add --cache.")
+    reading = o.reading(encoding, layout, columns, sheet, progress)
+    suite = probe.load_suite(
+        data, paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed, **reading
+    )
+    loaded = _load(model, revision, device, dtype, backend, progress)
+
+    from probe.cli.output import show_scores
+
+    settings: dict[str, Any] = {"link": link, "alpha": alpha, "beta": beta, "gamma": gamma}
+    settings |= {"unigrams": unigrams, "region": region, "pll": pll, "eos": eos}
+    settings |= {"sites": sites or "resid", "layers": layers or None, "pooling": pooling or "mean"}
+    settings |= {"untrained": untrained, "score_sample": score_sample, "seed": seed}
+    scores = probe.score(
+        loaded, suite, out=out, cache=cache, overwrite=overwrite, progress=progress, **settings
+    )
+    show_scores(scores, out)
+
+
+def patch(
+    data: o.Data,
+    out: o.Out,
+    model: o.ModelName = o.DEFAULT_MODEL,
+    method: o.Method = "exact",
+    estimator: Annotated[
+        str, typer.Option(help="For attribution: integrated or plain.")
+    ] = "integrated",
+    sites: o.Sites = None,
+    layers: o.Layers = None,
+    paradigms: o.Paradigms = None,
+    phenomena: o.Phenomena = None,
+    sample: o.Sample = None,
+    patch_sample: o.PatchSample = None,
+    seed: o.Seed = 0,
+    encoding: o.Encoding = None,
+    layout: o.Layout = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    revision: o.Revision = None,
+    device: o.Device = None,
+    dtype: o.Dtype = "float32",
+    backend: o.Backend = "transformer-lens",
+    overwrite: o.Overwrite = False,
+    progress: o.Progress = True,
+) -> None:
+    """Patch the good sentence's activations into the bad one, by layer and region."""
+    reading = o.reading(encoding, layout, columns, sheet, progress)
+    suite = probe.load_suite(
+        data, paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed, **reading
+    )
+    suite = suite.sample(patch_sample, seed=seed)
+    loaded = _load(model, revision, device, dtype, backend, progress)
+
+    from probe.cli.output import show_effects
+    from probe.patching.job import PatchingJob
+    from probe.runs.folder import RunFolder
+    from probe.runs.saving import opened_for_model, refresh_report, save_effects
+
+    folder = RunFolder(out)
+    settings: dict[str, Any] = {"method": method, "estimator": estimator, "sites": sites or "resid"}
+    job = PatchingJob(loaded, suite, layers=layers or None, seed=seed, **settings)
+    job.require_work()
+    with opened_for_model(folder, loaded, suite, overwrite=overwrite) as journal:
+        effects = job.run(journal, progress=progress)
+        save_effects(folder, effects)
+        refresh_report(folder, progress=progress)
+    show_effects(effects, folder.path)
+
+
+def _or(value: int | None, default: int) -> int:
+    return default if value is None else value
+
+
+def _load(
+    name: str, revision: str | None, device: str | None, dtype: str, backend: Any, progress: bool
+) -> "probe.Model":
+    return probe.load_model(
+        name, revision=revision, device=device, dtype=dtype, backend=backend, progress=progress
+    )

@@ -1,0 +1,124 @@
+"""The commands that work on run folders, with no model."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import probe
+from paradigms.errors import StorageError, one_of
+from probe.cli import options as o
+
+
+def sweep(
+    run: Annotated[Path, typer.Argument(help="A run folder with cached activations.")],
+    split: Annotated[str, typer.Option(help="Hold out: pair, paradigm or phenomenon.")] = "pair",
+    sites: o.Sites = None,
+    layers: o.Layers = None,
+    positions: Annotated[
+        list[str] | None, typer.Option("--position", help="mean, last or a region. Repeatable.")
+    ] = None,
+    folds: Annotated[int, typer.Option(help="Folds of the split by pair.")] = 5,
+    seed: o.Seed = 0,
+    progress: o.Progress = True,
+) -> None:
+    """Probe each cached layer, beside the baselines. Needs no model."""
+    from probe.cli.output import show_probes
+    from probe.probing.job import ProbingJob
+    from probe.runs.folder import RunFolder
+    from probe.runs.saving import opened_for_store, refresh_report, save_probes
+
+    store = probe.open_activations(run)
+    folder = RunFolder(store.path.parent if store.path.name == "activations" else run)
+    settings: dict[str, Any] = {"splits": [split], "sites": sites or None, "layers": layers or None}
+    job = ProbingJob(store, positions=positions, folds=folds, seed=seed, **settings)
+    job.require_work()
+    with opened_for_store(folder, store) as journal:
+        probes = job.run(journal, progress=progress)
+        save_probes(folder, probes)
+        refresh_report(folder, progress=progress)
+    show_probes(probes, folder.path)
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders.")], progress: o.Progress = True
+) -> None:
+    """Write report.html in each run folder, from the tables that it holds."""
+    from probe.reporting.page import write_report
+
+    for run in [probe.open_run(path) for path in runs]:
+        print(f"Report: {write_report(run, progress=progress)}")
+
+
+def compare(
+    first: Annotated[Path, typer.Argument(help="A run folder with scores.")],
+    second: Annotated[Path, typer.Argument(help="Another, of the same pairs.")],
+    by: Annotated[str, typer.Option(help="paradigm, phenomenon, suite or overall.")] = "paradigm",
+    correction: Annotated[str, typer.Option(help="holm or benjamini-hochberg.")] = "holm",
+    out: o.TableFile = None,
+    overwrite: o.Replace = False,
+) -> None:
+    """Test where two scorings differ in accuracy, corrected for the number of tests."""
+    from probe.cli.output import show_comparison
+
+    settings: dict[str, Any] = {"by": by, "correction": correction}
+    result = probe.compare(*(_scores(probe.open_run(path)) for path in (first, second)), **settings)
+    show_comparison(result)
+    if out:
+        print(f"Table: {probe.export(result, out, overwrite=overwrite)}")
+
+
+def export(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    suffix: Annotated[
+        str | None, typer.Option("--format", help="csv (the default), xlsx, markdown or latex.")
+    ] = None,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", help="Such as accuracy, scores or surprisal_word. Repeatable."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder, or a file with a format's suffix. RUN/export if unset."),
+    ] = None,
+    link: Annotated[str | None, typer.Option(help="Judge by another link than the run's.")] = None,
+    alpha: Annotated[float | None, typer.Option(help="Or by slln_lp with another alpha.")] = None,
+    beta: o.Beta = None,
+    gamma: o.Gamma = None,
+    unigrams: o.Unigrams = None,
+    region: Annotated[str | None, typer.Option(help="Or on another region.")] = None,
+    overwrite: o.Replace = False,
+) -> None:
+    """Write a run's tables for a spreadsheet or a paper. The run itself is not changed."""
+    from probe.reporting.export import WRITERS, check_writable
+    from probe.runs.folder import RunFolder
+    from probe.runs.result import gather
+    from probe.runs.tables import named_tables
+
+    study, out = probe.open_run(run), out or run / "export"
+    named = out.suffix.lower().removeprefix(".")
+    suffix = (suffix or (named if named in WRITERS else "csv")).lower()
+    suffix = one_of("format", {"markdown": "md", "latex": "tex"}.get(suffix, suffix), WRITERS)
+    if named in WRITERS and named != suffix:
+        raise typer.BadParameter(f"--out names a .{named} file, and --format is {suffix}.")
+    judging: dict[str, Any] = {"link": link, "alpha": alpha, "beta": beta, "gamma": gamma}
+    judging |= {"unigrams": unigrams, "region": region}
+    if any(value is not None for value in judging.values()):
+        scores = _scores(study).rescore(**judging)
+        study = gather(RunFolder(run), scores, study.probes, study.effects, study.skipped)
+    if named == "csv" and not tables:
+        tables = ["scores"]
+    found = named_tables(study, tables or [], brief=suffix in ("md", "tex"))
+    files = {out / f"{name}.{suffix}": {name: frame} for name, frame in found.items()}
+    if named in WRITERS or suffix == "xlsx":
+        files = {out if named in WRITERS else out / "results.xlsx": found}
+    for path, content in files.items():
+        check_writable(path, content, overwrite=overwrite)
+    for path, content in files.items():
+        print(probe.export(content, path, overwrite=overwrite))
+
+
+def _scores(study: "probe.Study") -> "probe.Scores":
+    if study.scores is None:
+        raise StorageError(f"{study.path} holds no scores: run `pairprobe score` into it.")
+    return study.scores

@@ -1,0 +1,113 @@
+"""Write tables for spreadsheets and papers: CSV, xlsx, Markdown and LaTeX."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from activations.files import published
+from paradigms.errors import OptionError, StorageError, first_line, one_of
+from probe.reporting.typesetting import as_latex, as_markdown
+
+Tables = Mapping[str, pd.DataFrame]
+
+_SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
+_FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|[\t\r])")
+
+
+def export(tables: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    """Write a DataFrame, a result's frame, or a dict of those, in the format of `path`'s suffix.
+
+    That is .csv, .xlsx, .md or .tex. Spreadsheets get every digit, and text stays text: in CSV, at
+    the price of an apostrophe before a cell that would be taken for a formula. The other two round.
+    """
+    path = Path(path).expanduser()
+    write = WRITERS[one_of("format", path.suffix.lower().removeprefix("."), WRITERS)]
+    named = tables if isinstance(tables, Mapping) else {path.stem: tables}
+    frames = {str(name): _frame(table) for name, table in named.items()}
+    check_writable(path, frames, overwrite=overwrite)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot make {path.parent} ({first_line(error)}).") from error
+    with published(path) as draft:
+        write(frames, draft)
+    return path
+
+
+def check_writable(path: Path, tables: Tables, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise StorageError(f"{path} exists: choose another name, or use the overwrite option.")
+    if not tables or (path.suffix.lower() == ".csv" and len(tables) > 1):
+        raise OptionError(f"{path} cannot hold {len(tables)} tables: choose one, or use xlsx.")
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    frame = table if isinstance(table, pd.DataFrame) else getattr(table, "frame", None)
+    if not isinstance(frame, pd.DataFrame):
+        raise OptionError(f"Cannot export a {type(table).__name__}: give a DataFrame or a result.")
+    counted = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    return (frame if counted else frame.reset_index()).rename(columns=str)
+
+
+def _write_csv(tables: Tables, path: Path) -> None:
+    def guarded(value: Any) -> Any:
+        return _FORMULA.sub("'", value) if isinstance(value, str) else value
+
+    [frame] = tables.values()
+    # Excel takes a file for UTF-8 only if it has a byte-order mark.
+    frame.astype(object).map(guarded).rename(columns=guarded).to_csv(
+        path, index=False, encoding="utf-8-sig", lineterminator="\r\n"
+    )
+
+
+def _write_xlsx(tables: Tables, path: Path) -> None:
+    import xlsxwriter
+
+    for name, frame in tables.items():
+        if len(frame) > _SHEET_ROWS:
+            raise OptionError(f"{name} has {len(frame):,} rows, more than a sheet holds: use CSV.")
+    with path.open("wb") as file, xlsxwriter.Workbook(file) as book:
+        bold = book.add_format({"bold": True})
+        for name, frame in tables.items():
+            title = re.sub(r"[\[\]:*?/\\']", "_", name)[:31]
+            taken = title.lower() in {sheet.name.lower() for sheet in book.worksheets()}
+            sheet = book.add_worksheet(None if taken else title)
+            for column, heading in enumerate(frame.columns):
+                sheet.write_string(0, column, heading, bold)
+                for row, value in enumerate(frame.iloc[:, column].tolist(), start=1):
+                    _write_cell(sheet, row, column, value)
+                wide = heading.startswith("sentence") or heading in ("paradigm", "phenomenon")
+                sheet.set_column(column, column, 36 if wide else len(heading) + 4)
+            sheet.freeze_panes(1, 0)
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    """By type, since `write` makes formulas and links of text."""
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif isinstance(value, int | float) and math.isfinite(value):
+        sheet.write_number(row, column, value)
+    elif pd.isna(value) is not True:
+        if len(text := str(value)) > _CELL_CHARACTERS:
+            raise OptionError(f"Row {row} has more text in a cell than a sheet holds: use CSV.")
+        sheet.write_string(row, column, text)
+
+
+def _as_text(typeset: Callable[[str, pd.DataFrame], str]) -> Callable[[Tables, Path], object]:
+    def write(tables: Tables, path: Path) -> None:
+        path.write_text("\n".join(typeset(*item) for item in tables.items()), encoding="utf-8")
+
+    return write
+
+
+WRITERS: dict[str, Callable[[Tables, Path], object]] = {
+    "csv": _write_csv,
+    "xlsx": _write_xlsx,
+    "md": _as_text(as_markdown),
+    "tex": _as_text(as_latex),
+}

@@ -1,0 +1,43 @@
+"""A run's tables by name, stored and derived alike, for export."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import get_args
+
+import pandas as pd
+
+from paradigms.errors import StorageError, suggest
+from probe.runs.result import Study
+from probe.scoring.surprisal import Piece
+
+_ACCURACY = ("accuracy_overall", "accuracy_phenomenon", "accuracy_paradigm")
+_FOR_PAGES = (*_ACCURACY, "findings")
+_FOR_SHEETS = (*_ACCURACY, "length_bias", "scores", "probes", "effects")
+
+
+def named_tables(run: Study, names: Sequence[str], *, brief: bool) -> dict[str, pd.DataFrame]:
+    """Without `names`: the summaries if `brief`, and else also the tables behind them."""
+    makers = _makers(run)
+    chosen = [one for name in names for one in (_ACCURACY if name == "accuracy" else [name])]
+    for name in (name for name in chosen if name not in makers):
+        raise StorageError(f"{run.path} has no table {name!r}: {suggest(name, makers)}")
+    usual = [name for name in (_FOR_PAGES if brief else _FOR_SHEETS) if name in makers]
+    return {name: makers[name]() for name in chosen or usual}
+
+
+def _makers(run: Study) -> dict[str, Callable[[], pd.DataFrame]]:
+    makers: dict[str, Callable[[], pd.DataFrame]] = {}
+    if scores := run.scores:
+        makers["accuracy_overall"] = partial(scores.accuracy, "suite")
+        makers["accuracy_phenomenon"] = partial(scores.accuracy, "phenomenon")
+        makers["accuracy_paradigm"] = partial(scores.accuracy, "paradigm")
+        makers["length_bias"] = lambda: scores.length_bias().frame
+        makers |= {"scores": scores.frame.copy, "tokens": scores.tokens.copy}
+        makers |= {f"surprisal_{by}": partial(scores.surprisal, by) for by in get_args(Piece)}
+    if run.probes:
+        makers["probes"] = run.probes.frame.copy
+    if run.effects:
+        makers |= {"effects": run.effects.frame.copy, "pair_effects": run.effects.per_pair.copy}
+    if run.probes or run.effects:
+        makers["findings"] = run.frame.copy
+    return makers

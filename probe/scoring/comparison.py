@@ -1,0 +1,112 @@
+"""Paired tests between two scorings of the same pairs."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from paradigms.errors import DataError, OptionError, one_of, warn
+from paradigms.pairs import KEY_COLUMNS
+from probe.intervals import paired_difference
+from probe.results import Result
+from probe.scoring.accuracy import By, grouped
+from probe.scoring.result import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Correction = Literal["holm", "benjamini-hochberg"]
+
+_LEVEL = 0.05
+_COLUMNS = [
+    "first",
+    "second",
+    "difference",
+    "low",
+    "high",
+    "pairs",
+    "only_first",
+    "only_second",
+    "p",
+]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Result):
+    """`frame` has a row per group: both accuracies, first less second, and the test."""
+
+    @property
+    def _title(self) -> str:
+        first, second = (self.provenance[which]["model"]["name"] for which in ("first", "second"))
+        return f"{first} (first) against {second} (second)"
+
+    def _digest(self) -> pd.DataFrame:
+        return self.frame.drop(columns=["only_first", "only_second", "average", "correction"])
+
+    def _draw(self, figure: "Figure") -> None:
+        from probe.reporting.plots import draw_comparison
+
+        draw_comparison(figure, self.frame, self._title)
+
+
+def compare(
+    first: Scores, second: Scores, *, by: By = "paradigm", correction: Correction = "holm"
+) -> Comparison:
+    """McNemar's exact test in each group, with `p_adjusted` corrected over all the groups.
+
+    Accuracies are over pairs, each under its own scoring's link. The 95% interval of a difference
+    is not corrected. Pairs count as independent, so a result holds for these paradigms and these
+    two sets of weights, and not for other paradigms or training seeds.
+    """
+    if not isinstance(first, Scores) or not isinstance(second, Scores):
+        raise OptionError("compare takes two Scores: from score, or open_run(folder).scores.")
+    one_of("correction", correction, get_args(Correction))
+    keys, groups = grouped(_joined(first.frame, second.frame), by)
+    rows = []
+    for names, group in groups:
+        right, other = group["outcome"] == "correct", group["outcome_second"] == "correct"
+        wins, losses = int((right & ~other).sum()), int((other & ~right).sum())
+        p = min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5)))
+        gap = paired_difference(wins, losses, len(group))
+        rows.append((*names, right.mean(), other.mean(), *gap, len(group), wins, losses, p))
+    frame = pd.DataFrame(rows, columns=[*keys, *_COLUMNS])
+    adjust = holm if correction == "holm" else stats.false_discovery_control
+    frame["p_adjusted"] = adjust(frame["p"].to_numpy())
+    frame = frame.assign(significant=frame["p_adjusted"] < _LEVEL, average="pairs")
+    source = {"first": first.provenance, "second": second.provenance}
+    settings = {"by": by, "correction": correction}
+    return Comparison(
+        frame=frame.assign(correction=correction), provenance=source | {"settings": settings}
+    )
+
+
+def holm(p: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Holm's (1979) step-down adjustment."""
+    order = np.argsort(p)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
+def _joined(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    both = first.merge(second, on=KEY_COLUMNS, suffixes=("", "_second"))
+    if both.empty:
+        raise DataError("The two scorings share no pair: score the same suite, sample and seed.")
+    sentences = ["sentence_good", "sentence_bad"]
+    others = both[[f"{column}_second" for column in sentences]].to_numpy()
+    if (changed := (both[sentences].to_numpy() != others).any(axis=1)).any():
+        name = "/".join(both.loc[changed, KEY_COLUMNS].iloc[0])
+        raise DataError(
+            f"Pair {name} has other sentences in the two scorings: score the same data."
+        )
+    if len(both) < max(len(first), len(second)):
+        warn(f"Of {len(first)} and {len(second)} pairs, only the {len(both)} in both are compared.")
+    if repeats := both.duplicated(["suite", "paradigm", *sentences]).sum():
+        warn(f"{repeats} of {len(both)} pairs are repeats, which make p too small.")
+    for column in ("link", "region"):
+        if (one := both[column].iloc[0]) != (other := both[f"{column}_second"].iloc[0]):
+            warn(f"The first scoring has the {column} {one} and the second {other}.")
+    return both

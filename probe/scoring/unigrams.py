@@ -1,0 +1,142 @@
+"""Unigram probabilities by token id, for SLOR and MORCELA: read, counted and saved."""
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from activations.files import published
+from paradigms.errors import DataError, OptionError, StorageError, first_line, warn
+from paradigms.fingerprints import fingerprint
+from probe.progress import progress_bar
+
+FORMAT, VERSION = "pairprobe.unigrams", 1
+# What ZhoBLiMP's scorer gives a token that its table lacks.
+_UNSEEN = 1 / 3e9
+_LINES_AT_ONCE = 2000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unigrams:
+    """`unseen` is the probability of any other id. `vocabulary` fingerprints the tokenizer."""
+
+    probabilities: Mapping[int, float] = field(repr=False)
+    unseen: float = _UNSEEN
+    vocabulary: str | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table as JSON, for `load_unigrams`."""
+        with published(Path(path).expanduser()) as draft:
+            draft.write_text(json.dumps(self._record(), indent=0), encoding="utf-8")
+
+    def check(self, model: Mapping[str, Any]) -> None:
+        """Ids mean nothing under another tokenizer, and would still give plausible scores."""
+        size, top = model["vocabulary_size"], max(self.probabilities)
+        # A bare table has only its range of ids to go by.
+        foreign = not 0.9 * size <= top + 1 <= size if self.vocabulary is None else False
+        if foreign or self.vocabulary not in (None, model["vocabulary"]):
+            raise OptionError(
+                f"These unigrams, with ids up to {top:,}, are not of the tokenizer of "
+                f"{model['name']}, which has {size:,}: count them with it."
+            )
+        if self.vocabulary is None:
+            warn(f"These unigrams name no tokenizer: be sure that it is that of {model['name']}.")
+
+    def attach(self, tokens: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """`tokens` with a column `unigram_lp`, and what to record of this table."""
+        logs = tokens["token_id"].map({k: math.log(p) for k, p in self.probabilities.items()})
+        record = {"unigrams": fingerprint(self._record()), "unseen_tokens": int(logs.isna().sum())}
+        return tokens.assign(unigram_lp=logs.fillna(math.log(self.unseen)).astype(float)), record
+
+    def _record(self) -> dict[str, Any]:
+        table = {str(token): float(p) for token, p in sorted(self.probabilities.items())}
+        fields = {"vocabulary": self.vocabulary, "unseen": self.unseen, "probabilities": table}
+        return {"format": FORMAT, "version": VERSION, **fields}
+
+
+UnigramSource = Unigrams | str | os.PathLike[str]
+
+
+def load_unigrams(source: UnigramSource) -> Unigrams:
+    """Read a saved table, or a JSON object from token ids to probabilities or counts.
+
+    The latter is ZhoBLiMP's format, in which an id that is missing has a probability of 1 in 3e9.
+    """
+    if isinstance(source, Unigrams):
+        return source
+    try:
+        record = json.loads(Path(source).expanduser().read_text(encoding="utf-8-sig"))
+        ours = record.get("format") == FORMAT
+        if ours and record["version"] > VERSION:
+            raise StorageError(f"{source} has a newer format version: upgrade pairprobe.")
+        table = {int(k): float(v) for k, v in (record["probabilities"] if ours else record).items()}
+        fields = {key: record[key] for key in ("unseen", "vocabulary")} if ours else {}
+        total = math.fsum(table.values())
+        if not (0 < total < math.inf and min(table.values()) >= 0 and min(table) >= 0):
+            raise ValueError("its values are not probabilities or counts")
+        counts = all(value.is_integer() for value in table.values())
+        if (total > 1.001 and not counts) or not 0 < fields.get("unseen", _UNSEEN) < 1:
+            raise ValueError("its probabilities add up to more than 1")
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise DataError(
+            f"Cannot read unigrams from {source} ({first_line(error)}): give a JSON object from "
+            "token ids to probabilities or counts."
+        ) from error
+    scale = total if counts else 1.0
+    return Unigrams(probabilities={k: v / scale for k, v in table.items() if v}, **fields)
+
+
+def count_unigrams(
+    corpus: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    tokenizer: Any,
+    eos: bool = False,
+    progress: bool = True,
+) -> Unigrams:
+    """Count tokens in UTF-8 text files, or folders of .txt files, with add-one smoothing.
+
+    `tokenizer` is a model from `load_model`, a name, a folder or a transformers tokenizer. Each
+    line is tokenized as a scored sentence is. With `eos`, each line also counts one EOS.
+    """
+    from activations.models.loading import load_tokenizer
+
+    ours, files = load_tokenizer(tokenizer, progress=progress), _corpus_files(corpus)
+    counts: Counter[int] = Counter()
+    with progress_bar("Counting", sum(f.stat().st_size for f in files), show=progress) as advance:
+        lines = _lines(files)
+        while batch := list(islice(lines, _LINES_AT_ONCE)):
+            counts.update(ours.plain_ids(batch))
+            counts.update([ours.eos_id] * len(batch) if eos else [])
+            advance(sum(len(line.encode()) + 1 for line in batch))
+    if not counts:
+        raise DataError("The corpus holds no text: check its files.")
+    total = counts.total() + ours.size
+    probabilities = {token: (count + 1) / total for token, count in counts.items()}
+    return Unigrams(probabilities=probabilities, unseen=1 / total, vocabulary=ours.vocabulary)
+
+
+def _corpus_files(corpus: Any) -> list[Path]:
+    files = []
+    for place in [corpus] if isinstance(corpus, str | os.PathLike) else corpus:
+        path = Path(place).expanduser()
+        found = sorted(path.rglob("*.txt")) if os.path.isdir(path) else [path]  # noqa: PTH112
+        if not found or not all(map(os.path.isfile, found)):
+            raise DataError(f"{str(place)[:80]} is no file, nor a folder of .txt files: check it.")
+        files += found
+    return files
+
+
+def _lines(files: list[Path]) -> Iterator[str]:
+    for file in files:
+        try:
+            with file.open(encoding="utf-8-sig") as stream:
+                yield from (line.removesuffix("\n") for line in stream if line.strip())
+        except (OSError, UnicodeDecodeError) as error:
+            raise DataError(f"Cannot read {file} as UTF-8 ({first_line(error)}).") from error

@@ -1,0 +1,145 @@
+"""What is derived from scores: length bias, paired tests, surprisal, and the check of the data."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import probe
+from probe import PairprobeError, PairprobeWarning
+from probe.intervals import difference, paired_difference, wilson
+from probe.scoring.comparison import holm
+from probe.scoring.length_bias import length_bias_table
+
+
+def lengths(*rows):
+    columns = ["lp_good", "tokens_good", "lp_bad", "tokens_bad"]
+    return pd.DataFrame(rows, columns=columns).assign(suite="s")
+
+
+def test_length_bias_vanishes_at_the_alpha_that_was_planted():
+    rng = np.random.default_rng(0)
+    good, bad = rng.integers(4, 8, (2, 6000))
+    lp_good, lp_bad = -(good**0.6) * rng.normal(10, 1, 6000), -(bad**0.6) * rng.normal(11, 1, 6000)
+    frame = lengths(*zip(lp_good, good, lp_bad, bad, strict=True))
+    table = length_bias_table(frame, np.arange(11) / 10).set_index("alpha")
+    assert table["delta"].idxmin() == 0.6 and table.loc[0.6, "delta_low"] == 0
+    assert table.loc[0, "longer"] < table.loc[0, "equal"] < table.loc[0, "shorter"]
+    assert table.loc[0, "delta_low"] > 0.2 and table["equal"].nunique() == 1
+
+
+def test_delta_by_hand_and_with_an_empty_split():
+    rows = [(-6, 3, -5, 2), (-4, 2, -5, 2), (-5, 2, -5, 2), (-5, 2, -6, 3), (-1, 1, -9, 3)]
+    table = length_bias_table(lengths(*rows), [0, 1])
+    columns = ["longer", "equal", "shorter", "delta", "longer_pairs", "shorter_pairs", "accuracy"]
+    assert table[columns].to_numpy().tolist() == [
+        [0, 0.5, 1, 0.5, 1, 2, 0.6],
+        [1, 0.5, 0.5, 0.25, 1, 2, 0.6],
+    ]
+    assert length_bias_table(lengths(*rows[1:]), [0])["delta"].isna().item()
+
+
+def outcomes(correct, paradigms="p"):
+    frame = pd.DataFrame({"outcome": np.where(correct, "correct", "wrong"), "paradigm": paradigms})
+    frame = frame.assign(suite="s", pair_id=frame.index.astype(str), link="lp", region="all")
+    frame = frame.assign(sentence_good=frame["pair_id"], sentence_bad="x")
+    return probe.Scores(frame=frame, tokens=None, provenance={"model": {"name": "m"}})
+
+
+def test_mcnemars_exact_test_and_holms_correction():
+    first, second = outcomes([1] * 9 + [0] + [1] * 30), outcomes([0] * 9 + [1] + [1] * 30)
+    row = probe.compare(first, second).frame.iloc[0]
+    assert (row.only_first, row.only_second, row.difference) == (9, 1, 0.2)
+    assert row.p == pytest.approx(22 / 1024) and 0 < row.low < 0.2 < row.high
+    assert probe.compare(first, first).frame[["p", "significant"]].iloc[0].tolist() == [1, False]
+    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03, 0.6])), [0.09, 0.04, 0.09, 0.6])
+
+
+@pytest.mark.parametrize("correction", ["holm", "benjamini-hochberg"])
+def test_equal_models_seldom_differ_anywhere_and_a_planted_gap_is_found(correction):
+    rng, paradigms = np.random.default_rng(0), np.repeat(np.arange(20), 100).astype(str)
+
+    def compared(gap):
+        first, second = (rng.random(2000) < 0.6 + g * (paradigms == "7") for g in (gap, 0))
+        both = outcomes(first, paradigms), outcomes(second, paradigms)
+        return probe.compare(*both, correction=correction).frame
+
+    null = [compared(0) for _ in range(60)]
+    assert np.mean([frame["significant"].any() for frame in null]) <= 0.05
+    assert np.mean([(frame["p"] < 0.05).any() for frame in null]) > 0.3
+    assert compared(0.35).query("significant")["paradigm"].tolist() == ["7"]
+
+
+def test_intervals_of_differences():
+    newcombes_example = difference(wilson(56 / 70, 70), wilson(48 / 80, 80))
+    assert newcombes_example[1:] == pytest.approx((0.0524, 0.3339), abs=1e-4)
+    draws = np.random.default_rng(0).multinomial(40, [0.15, 0.05, 0.8], 2000)
+    found = [paired_difference(wins, losses, 40) for wins, losses, _ in draws]
+    assert 0.94 < np.mean([low <= 0.1 <= high for _, low, high in found]) < 0.99
+
+
+def test_only_the_same_pairs_are_compared(tiny_model, edits):
+    first = probe.score(tiny_model("gpt2"), edits)
+    with pytest.warns(PairprobeWarning, match="only the 3 in both"):
+        assert len(probe.compare(first, probe.score(tiny_model("bert"), edits[:3])).frame) == 3
+    other = probe.score(tiny_model("gpt2"), [{"paradigm": "moved", "good": "a", "bad": "b"}])
+    with pytest.raises(PairprobeError, match="custom/moved/0 has other sentences"):
+        probe.compare(first, other)
+
+
+def test_results_plot_and_print(tiny_model, edits):
+    first, second = (probe.score(tiny_model(name), edits) for name in ("gpt2", "bert"))
+    equal = probe.score(tiny_model("bert"), edits[:1]).length_bias()
+    for result, word in (
+        (first.length_bias(), "delta"),
+        (equal, "NaN"),
+        (probe.compare(first, second, by="overall"), "p_adjusted"),
+    ):
+        figure = result.plot()
+        figure.canvas.draw()
+        assert figure.axes[0].has_data() and word in repr(result) and word in result._repr_html_()
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("by", ["token", "character", "word", "region"])
+@pytest.mark.parametrize(("architecture", "eos"), [("gpt2", True), ("bert", False)])
+@pytest.mark.filterwarnings("ignore:.*white space")
+def test_surprisal_adds_up_to_the_sentence(tiny_model, edits, architecture, eos, by):
+    pairs = [*(pair.sentences for pair in edits), (" a  𠮷 b ", "e\u0301 …")]
+    scores = probe.score(tiny_model(architecture), pairs, eos=eos)
+    table = scores.surprisal(by, unit="bits")
+    sums = table.groupby(["pair_id", "side"], sort=False)["surprisal"].sum() * math.log(2)
+    np.testing.assert_allclose(-sums, scores.frame[["lp_good", "lp_bad"]].to_numpy().ravel())
+
+
+def test_surprisal_sums_pieces_and_marks_shares(tiny_model):
+    scores = probe.score(tiny_model("gpt2"), [("龘自己。", "The dogs bark.")])
+    tokens = scores.tokens.query("side == 'good'")
+    assert list(tokens["text"][:3]) == ["龘"] * 3 and tokens["text"][3].startswith("自己")
+    characters = scores.surprisal("character").query("side == 'good'")
+    assert list(characters["shared"][:3]) == [False, True, True]
+    expected = [tokens["lp"][:3].sum(), *[tokens["lp"][3] / len(tokens["text"][3])] * 2]
+    np.testing.assert_allclose(-characters["surprisal"][:3], expected)
+    assert " ".join(scores.surprisal("word")["text"]) == "龘 自己 。 The dogs bark ."
+
+
+def test_the_check_of_the_data(tiny_model, model_folder):
+    pairs = [
+        ("他", "她"),
+        ("他", "他"),
+        ("他", "她"),
+        ("她", "他"),
+        ("他龘", "他靐"),
+        ("他" * 70, "她"),
+    ]
+
+    def found(**options):
+        return probe.check(pairs, **options)[["pair_id", "problem"]].agg(" ".join, axis=1).tolist()
+
+    assert found() == ["1 identical", "2 duplicate", "3 contradictory"]
+    assert found(tokenizer=model_folder("bert"))[3:] == ["4 indistinguishable", "4 unknown_tokens"]
+    assert found(tokenizer=tiny_model("bert"))[5:] == ["5 unscorable"]
+    assert probe.check(pairs[4:5], tokenizer=tiny_model("bert"))["detail"][1].endswith("龘 靐")
+    assert probe.check(pairs[:1], tokenizer=tiny_model("bert")).empty

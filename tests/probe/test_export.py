@@ -1,0 +1,92 @@
+import csv
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import probe
+from probe import PairprobeError
+from probe.cli.app import run
+from probe.reporting import export
+
+TEXTS = ["=1+1", "{=SUM(A1)}", "@他", "-a", "007", "他𠮷。", "https://example.org", "a_x0041_"]
+FRAME = pd.DataFrame({"sentence": TEXTS, "lp": -1 / 3, "n": pd.array([1, None] * 4, "Int64")})
+
+
+def test_xlsx_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
+    sheet = openpyxl.load_workbook(probe.export({"a/b": FRAME}, tmp_path / "t.xlsx"))["a_b"]
+    assert [(c.value, c.data_type) for c in sheet["A"][1:8]] == [(text, "s") for text in TEXTS[:7]]
+    assert [cell.value for cell in sheet[3]][1:] == [pytest.approx(-1 / 3, abs=1e-15), None]
+    assert probe.load_suite(
+        probe.export(pd.DataFrame({"good": TEXTS, "bad": "x\x01"}), tmp_path / "p.xlsx")
+    )[7].sentences == (TEXTS[7], "x\x01")
+
+
+def test_csv_has_a_byte_order_mark_and_no_formula(tmp_path):
+    data = probe.export(FRAME, tmp_path / "t.csv").read_bytes()
+    assert data.startswith(b"\xef\xbb\xbfsentence,")
+    rows = list(csv.reader(data.decode().splitlines()))[1:]
+    assert [row[0] for row in rows] == ["'=1+1", TEXTS[1], "'@他", "'-a", *TEXTS[4:]]
+    assert [row[1:] for row in rows[:2]] == [[repr(-1 / 3), "1"], [repr(-1 / 3), ""]]
+
+
+def test_markdown_and_latex_escape_and_round(tmp_path):
+    frame = pd.DataFrame({"name": ["[a]_|b\n<i>", "*50% & $x"], "p": [1e-9, 0.5], "link": "lp"})
+    frame = frame.assign(accuracy=2 / 3, human=float("nan"))
+    assert probe.export(frame, tmp_path / "t.md").read_text().splitlines() == [
+        "t; link: lp",
+        "",
+        "| name | p | accuracy |",
+        "| --- | --: | --: |",
+        r"| \[a\]\_\|b \<i\> | 1e-09 | 0.667 |",
+        r"| \*50% \& \$x | 0.5 | 0.667 |",
+    ]
+    lines = probe.export(frame, tmp_path / "t.tex").read_text().splitlines()
+    assert lines[1] == r"\begin{longtable}{lrr}"
+    assert lines[-4].startswith(r"{[}a{]}\_\textbar{}b \textless{}i")
+    assert lines[-3] == r"{*}50\% \& \$x & 0.5 & 0.667 \\"
+
+
+def test_nothing_is_replaced_or_cut_short(tmp_path, monkeypatch):
+    path = probe.export(FRAME, tmp_path / "t.xlsx")
+    before = path.read_bytes()
+    with pytest.raises(PairprobeError, match="exists"):
+        probe.export(FRAME[:1], path)
+    monkeypatch.setattr(export, "_SHEET_ROWS", 7)
+    with pytest.raises(PairprobeError, match="more than a sheet holds"):
+        probe.export(FRAME, path, overwrite=True)
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_an_index_that_means_something_is_kept(tmp_path):
+    path = probe.export(FRAME.set_index("sentence"), tmp_path / "t.csv")
+    assert list(pd.read_csv(path)) == list(FRAME)
+
+
+def test_from_a_spreadsheet_to_a_paper(model_folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.tsv").write_bytes("他把书卖了\t他被书卖了\n她把\t她把了\n".encode("gbk"))
+    (tmp_path / "corpus.txt").write_text("他把书卖了\n", encoding="utf-8")
+    reading = "--column good=1 --column bad=2 --encoding gbk"
+    bert, gpt2 = model_folder("bert"), model_folder("gpt2")
+    for command in (
+        f"check mine.tsv {reading} --model {bert}",
+        f"unigrams corpus.txt --model {bert} --out u.json",
+        f"score --data mine.tsv {reading} --model {bert} --pll word-l2r --out a",
+        f"score --data mine.tsv {reading} --model {gpt2} --eos --out b",
+        "compare a b --out tests.md",
+        "export a",
+        "export a --format xlsx",
+        "export a --format latex --table accuracy --table surprisal_word",
+        "export a --link slor --unigrams u.json --out slor.csv",
+        "benchmarks",
+    ):
+        assert run(command.split()) == 0, command
+    assert "0 of 1 differ" in capsys.readouterr().out
+    assert list(pd.read_csv("slor.csv")["link"]) == ["slor"] * 2
+    assert probe.open_run("a").scores.provenance["settings"]["link"] == "slln_lp"
+    sheets = pd.read_excel("a/export/results.xlsx", sheet_name=None)
+    assert list(sheets["scores"]["sentence_bad"]) == ["他被书卖了", "她把了"] and len(sheets) == 5
+    assert len(list((tmp_path / "a" / "export").glob("*.tex"))) == 4
+    assert run(["export", "a", "--table", "score"]) == 1
+    assert "did you mean scores" in capsys.readouterr().err
