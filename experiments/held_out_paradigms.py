@@ -1,6 +1,6 @@
 """Does a grammaticality probe carry over to paradigms that it has never seen?
 
-    python experiments/held_out_paradigms.py ZhoBLiMP.tar.gz ba runs/ba > experiments/results/ba.csv
+    python experiments/held_out_paradigms.py zhoblimp ba runs/ba > experiments/results/ba.csv
 
 Prints pair accuracy by layer, for the model and for each baseline.
 """

@@ -1,24 +1,45 @@
 """Find data that reads without a fault, but is probably not what its author meant."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from paradigms.errors import warn
 from paradigms.pairs import Pair
+from paradigms.readers.pairing import SIDE_OF_LABEL
+from paradigms.regions import likeness, unit_spans
 from paradigms.suite import Suite
+
+# What a sentence may hold by mistake, and the model would score.
+_SLIPS = {
+    r"^\s|\s$": "starts or ends with white space",
+    r"^[*＊]": "starts with *",
+    r"^'[=+@-]": "starts with an apostrophe that may be a spreadsheet's",
+    r"\t": "holds a tab",
+}
+_NUMBERED = re.compile(r"\(?\d+[a-z]?[.):、]?\s|\d+[a-z]?[.)、]\D|\(?[ab][.)]")
 
 
 def warn_of_likely_slips(suite: Suite) -> None:
-    if padded := [pair for pair in suite if any(s != s.strip() for s in pair.sentences)]:
+    own = [pair for pair in suite if pair.suite not in suite.benchmarks]
+    for pattern, slip in _SLIPS.items():
+        search = re.compile(pattern).search
+        if found := [pair for pair in own if any(map(search, pair.sentences))]:
+            warn(
+                f"{len(found)} pair(s), such as {found[0].label}, have a sentence that {slip}. "
+                "It is kept, and can change scores: remove it unless meant."
+            )
+    if own and all(_NUMBERED.match(sentence) for pair in own for sentence in pair.sentences):
+        warn("Every sentence starts with a number or letter, which is scored: is it a label?")
+    if own and all(pair.sentence_bad.lower() in SIDE_OF_LABEL for pair in own):
+        warn("Every bad sentence looks like a label: name the columns sentence and label.")
+    if found := [pair for pair in own if _is_dissimilar(pair)]:
         warn(
-            f"{len(padded)} pair(s), such as {padded[0].label}, have a sentence that starts or "
-            "ends with white space. It is kept, and can change scores: remove it unless meant."
+            f"{len(found)} pair(s), such as {found[0].label}, have sentences with little in "
+            "common: has a row or a cell slipped?"
         )
-    if starred := [pair for pair in suite if pair.sentence_bad.startswith(("*", "＊"))]:
-        warn(
-            f"{len(starred)} pair(s), such as {starred[0].label}, have a bad sentence that starts "
-            "with *. The model would score that mark too: remove it."
-        )
+    if len(own) > 1 and len({pair.paradigm for pair in own if pair.paradigm.isdigit()}) == len(own):
+        warn("Each pair is a paradigm of its own: if that column holds ids, name it pair_id.")
     phenomena = defaultdict(set)
     spellings = defaultdict(set)
     for pair in suite:
@@ -44,5 +65,12 @@ def pair_problems(suite: Suite) -> Iterator[tuple[Pair, str, str]]:
             yield pair, "identical", "its two sentences are the same"
         elif other := first.get((pair.suite, bad, good)):
             yield pair, "contradictory", f"{other.label} has them the other way round"
+        if _is_dissimilar(pair):
+            yield pair, "dissimilar", "its two sentences have little in common"
         if (other := first.setdefault((pair.suite, good, bad), pair)) is not pair:
             yield pair, "duplicate", f"it repeats {other.label}"
+
+
+def _is_dissimilar(pair: Pair) -> bool:
+    """Under a third in common, and long enough for that to mean something."""
+    return likeness(*pair.sentences) < 0.3 and any(len(unit_spans(s)) > 3 for s in pair.sentences)

@@ -1,5 +1,6 @@
 """Cut a pair into regions that correspond between its two sentences."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import regex
@@ -34,6 +35,12 @@ class Region:
 def unit_spans(sentence: str) -> list[Span]:
     """Characters in unspaced scripts, words in the others, and each punctuation mark."""
     return [match.span() for match in _UNIT.finditer(sentence)]
+
+
+def likeness(first: str, second: str) -> float:
+    """The share of the longer sentence's units that the other has too, in any order."""
+    a, b = (Counter(_UNIT.findall(sentence)) for sentence in (first, second))
+    return (a & b).total() / max(1, a.total(), b.total())
 
 
 def cut(good: str, bad: str) -> tuple[Region, ...]:

@@ -26,18 +26,19 @@ def wilson(share: float, count: float, *, quantile: float = _Z) -> Estimate:
 
 
 def mean_of_shares(shares: ArrayLike, counts: ArrayLike) -> Estimate:
-    """The unweighted mean of independent proportions, with their Wilson intervals combined.
+    """The unweighted mean of independent proportions: Wilson's interval at its effective size.
 
-    This is Zou and Donner's (2008) recovery of variance estimates. It covers the sampling of items
-    within these groups, and not the choice of the groups.
+    It covers the sampling of items within these groups, and not the choice of the groups.
     """
-    rows = zip(np.ravel(shares), np.ravel(counts), strict=True)
-    value, low, high = np.array([wilson(share, count) for share, count in rows]).T
-    below, above = (
-        float(np.linalg.norm(gaps)) / len(value) for gaps in (value - low, high - value)
-    )
-    mean = float(value.mean())
-    return Estimate(mean, max(0.0, mean - below), min(1.0, mean + above))
+    p, n = np.ravel(shares).astype(float), np.ravel(counts).astype(float)
+    groups, mean = len(p), float(p.mean())
+    if groups == 1 or mean in (0, 1):
+        return wilson(mean, groups**2 / float((1 / n).sum()))
+    # Two successes and two failures, shared among the groups (Price and Bonett 2004), so that a
+    # small group at 0 or 1 has a variance. A lone item takes the variance of the mean.
+    smooth = (p * n + 2 / groups) / (n + 4 / groups)
+    terms = np.where(n > 1, smooth * (1 - smooth) / np.maximum(n - 1, 1), mean * (1 - mean))
+    return wilson(mean, mean * (1 - mean) * groups**2 / float(terms.sum()))
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:

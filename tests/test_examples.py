@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from matplotlib import pyplot
 
 from experiments import length_bias, published_figures
@@ -19,12 +20,16 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
 
 
-def test_the_readmes_python(model_folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "written"), [("README.md", "run/report.html"), ("docs/scoring.md", "alpha.tex")]
+)
+def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, written):
     monkeypatch.chdir(tmp_path)
-    [code] = blocks("README.md", "python")
+    (tmp_path / "corpus.txt").write_text("哥哥把书卖了。", encoding="utf-8")
+    [code] = blocks(page, "python")
     exec(code.replace("google-bert/bert-base-chinese", model_folder("bert").as_posix()), {})
     pyplot.close("all")
-    assert (tmp_path / "run" / "report.html").is_file()
+    assert (tmp_path / written).is_file()
 
 
 def test_the_documented_template(tmp_path):

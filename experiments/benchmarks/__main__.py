@@ -20,8 +20,6 @@ WORK = [*workloads.ON_BENCHMARKS, "scaling", "help"]
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m experiments.benchmarks", description=__doc__)
-    parser.add_argument("--zhoblimp", type=Path, help="ZhoBLiMP.tar.gz")
-    parser.add_argument("--blimp", type=Path, help="BLiMP.zip")
     parser.add_argument("--only", action="append", choices=[*WORK, "random"], help="repeatable")
     parser.add_argument(
         "--minicons", type=Path, default=Path(".venv-minicons"), help="its environment"
@@ -34,13 +32,7 @@ def parse() -> argparse.Namespace:
     offline.add_argument("--sample", type=int, default=300, help="pairs of each built-in paradigm")
     offline.add_argument("--width", type=int, default=2048)
     offline.add_argument("--layers", type=int, default=16)
-    arguments = parser.parse_args()
-    needs = {name: data for name, (data, _) in workloads.ON_BENCHMARKS.items()}
-    for name in arguments.only or WORK:
-        data = (needs | {"scaling": "zhoblimp"}).get(name)
-        if data and getattr(arguments, data) is None:
-            parser.error(f"{name} needs --{data}")
-    return arguments
+    return parser.parse_args()
 
 
 def install_minicons(environment: Path) -> None:
@@ -59,7 +51,7 @@ def measure(name: str, arguments: argparse.Namespace) -> measures.Rows:
     if name == "help":
         yield from measures.start_up()
     elif name == "scaling":
-        yield from measures.scaling(arguments.zhoblimp, **loading)
+        yield from measures.scaling(**loading)
     elif name == "random":
         rival = "minicons" if python.exists() else "plain transformers"  # Installs nothing.
         sizes = {key: getattr(arguments, key) for key in ("sample", "width", "layers")}
@@ -68,8 +60,7 @@ def measure(name: str, arguments: argparse.Namespace) -> measures.Rows:
             yield from measures.compare(work, **options)
     else:
         install_minicons(arguments.minicons)
-        data, make = workloads.ON_BENCHMARKS[name]
-        yield from measures.compare(make(getattr(arguments, data)), **options)
+        yield from measures.compare(workloads.ON_BENCHMARKS[name](), **options)
 
 
 def main() -> None:

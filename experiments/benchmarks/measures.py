@@ -74,11 +74,11 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
             )
 
 
-def scaling(zhoblimp: Path, **loading: Any) -> Rows:
+def scaling(**loading: Any) -> Rows:
     """Each size gets a process of its own, for its peak memory."""
     found = []
     for sample in (10, 100):
-        suite = probe.load_suite(zhoblimp, sample=sample)
+        suite = probe.load_suite("zhoblimp", sample=sample)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             found.append((len(suite), *pool.submit(_cache_once, suite, loading).result()))
     (few, short, small), (many, long, large) = found

@@ -1,6 +1,5 @@
 """What is timed, against whom, and how closely the scores must agree."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,21 +21,21 @@ class Workload:
     tolerance: float  # In nats per sentence, in float32.
 
 
-def gpt2(blimp: Path) -> Workload:
-    whole = probe.load_suite(blimp)
+def gpt2() -> Workload:
+    whole = probe.load_suite("blimp")
     suite = probe.Suite([*whole["anaphor_gender_agreement"], *whole["wh_island"][:300]])
     return Workload("openai-community/gpt2", suite, ("minicons",), (8, 16, 32, 64, 128), 0.002)
 
 
-def pythia(zhoblimp: Path) -> Workload:
+def pythia() -> Workload:
     paradigms = ["anaphor_gender_agreement", "BA_negation", "question_A_not_A"]
-    suite = probe.load_suite(zhoblimp, paradigms=paradigms)
+    suite = probe.load_suite("zhoblimp", paradigms=paradigms)
     # Its logits are near 1,000, so float32 scores move with the shape of the batch.
     return Workload(PYTHIA, suite, ("minicons", "padding to 64"), (4, 8, 16, 32, 64), 0.15)
 
 
-def bert(zhoblimp: Path) -> Workload:
-    suite = probe.load_suite(zhoblimp, sample=1)
+def bert() -> Workload:
+    suite = probe.load_suite("zhoblimp", sample=1)
     return Workload("google-bert/bert-base-chinese", suite, ("minicons",), (1, 2, 4, 8, 16), 0.002)
 
 
@@ -70,9 +69,4 @@ def random_llama(folder: Path, *, rival: str, sample: int, width: int, layers: i
     return Workload(str(folder), suite, (rival,), sizes, 0.002)
 
 
-# The data that each workload needs, and what makes it.
-ON_BENCHMARKS: dict[str, tuple[str, Callable[[Path], Workload]]] = {
-    "gpt2": ("blimp", gpt2),
-    "pythia": ("zhoblimp", pythia),
-    "bert": ("zhoblimp", bert),
-}
+ON_BENCHMARKS = {"gpt2": gpt2, "pythia": pythia, "bert": bert}

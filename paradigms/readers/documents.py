@@ -4,14 +4,15 @@ import gzip
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from paradigms.errors import DataError, first_line
+from paradigms.errors import DataError, first_line, warn
 
-SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt", ".xlsx", ".parquet")
-_NOT_DATA = ("readme", "license", "licence", "~$")  # The last is Excel's lock file.
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+_NOT_DATA = ("readme", "license", "licence")
+_UNREAD = (".xls", ".ods", ".numbers", ".gz", ".tgz", ".tar", ".zip")
 _TAR_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 # What is read from one source, after expansion. BLiMP, the largest benchmark, is 30 MB.
 MAX_BYTES = 1 << 29
@@ -57,11 +58,14 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
     """Archives are read in memory and never unpacked, so their member names can do no harm."""
     base, lower = path.as_posix(), path.name.lower()
     if path.is_dir():
-        files = [f for f in path.rglob("*") if is_data_file(f.relative_to(path).as_posix())]
+        names = [file.relative_to(path).as_posix() for file in path.rglob("*")]
+        files = [path / name for name in names if is_data_file(name)]
+        _warn_of_unread(path, names)
         check_size(path, sum(file.stat().st_size for file in files))
         yield from ((file.as_posix(), file.read_bytes()) for file in files if file.is_file())
     elif lower.endswith(".zip"):
         with zipfile.ZipFile(path) as zipped:
+            _warn_of_unread(path, zipped.namelist())
             entries = [entry for entry in zipped.infolist() if is_data_file(entry.filename)]
             check_size(path, sum(entry.file_size for entry in entries))
             yield from ((f"{base}/{entry.filename}", zipped.read(entry)) for entry in entries)
@@ -75,6 +79,7 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
                     stream = tarred.extractfile(member)
                     assert stream is not None
                     yield f"{base}/{member.name}", stream.read()
+            _warn_of_unread(path, tarred.getnames())
     elif lower.endswith(".gz"):
         with gzip.open(path) as zipped_file:
             size = 0
@@ -86,11 +91,22 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
         yield base, path.read_bytes()
 
 
-def is_data_file(name: str) -> bool:
+def is_data_file(name: str, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
     parts = PurePosixPath(name).parts
-    junk = any(part.startswith(".") or part == "__MACOSX" for part in parts)
-    junk = junk or PurePosixPath(name).name.lower().startswith(_NOT_DATA)
-    return name.lower().endswith(SUFFIXES) and not junk
+    junk = any(part.startswith((".", "~$")) or part == "__MACOSX" for part in parts)
+    return (
+        name.lower().endswith(suffixes)
+        and not junk
+        and PurePosixPath(name).stem.lower() not in _NOT_DATA
+    )
+
+
+def _warn_of_unread(path: Path, names: Iterable[str]) -> None:
+    if unread := sorted(name for name in names if is_data_file(name, _UNREAD)):
+        warn(
+            f"{len(unread)} file(s) in {path} are not read, such as {unread[0]}: "
+            "give each by its path, or as CSV."
+        )
 
 
 def check_size(path: Path | str, size: int) -> None:

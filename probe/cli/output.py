@@ -64,7 +64,7 @@ def show_comparison(comparison: Comparison) -> None:
         ]
         for name, r in zip(names, frame.itertuples(), strict=True)
     ]
-    print(comparison._title)
+    print(f"{comparison._title}, by accuracy over pairs:")
     _table(["Of", "Pairs", "First", "Second", "Difference [95%]", "Corrected p"], rows)
     print(f"{frame['significant'].sum()} of {len(frame)} differ at a corrected p below 0.05.")
 

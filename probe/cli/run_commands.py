@@ -99,6 +99,8 @@ def export(
     named = out.suffix.lower().removeprefix(".")
     suffix = (suffix or (named if named in WRITERS else "csv")).lower()
     suffix = one_of("format", {"markdown": "md", "latex": "tex"}.get(suffix, suffix), WRITERS)
+    if named in ("xls", "ods", "tsv", "txt", "json", "jsonl", "parquet", "html", "pdf"):
+        one_of("format", named, WRITERS)
     if named in WRITERS and named != suffix:
         raise typer.BadParameter(f"--out names a .{named} file, and --format is {suffix}.")
     judging: dict[str, Any] = {"link": link, "alpha": alpha, "beta": beta, "gamma": gamma}

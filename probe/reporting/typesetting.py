@@ -42,10 +42,12 @@ def as_latex(name: str, frame: pd.DataFrame) -> str:
 
 def _laid_out(name: str, frame: pd.DataFrame) -> tuple[str, list[bool], list[list[str]]]:
     """The caption, which columns hold numbers, and the text of the header and each row."""
+    note = frame.attrs.get("caption")
     if len(frame):
         frame = frame.dropna(axis="columns", how="all")
     fixed = [c for c in frame if c in _SETTINGS and frame[c].nunique(dropna=False) == 1]
     caption = "; ".join([name, *(f"{column}: {frame[column].iloc[0]}" for column in fixed)])
+    caption += f". {note}" if note else ""
     frame = frame.drop(columns=fixed)
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
     rows = [

@@ -1,7 +1,8 @@
 """Paired tests between two scorings of the same pairs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,7 @@ def compare(
         raise OptionError("compare takes two Scores: from score, or open_run(folder).scores.")
     one_of("correction", correction, get_args(Correction))
     keys, groups = grouped(_joined(first.frame, second.frame), by)
+    _warn_if_confounded(first.provenance, second.provenance)
     rows = []
     for names, group in groups:
         right, other = group["outcome"] == "correct", group["outcome_second"] == "correct"
@@ -77,10 +79,10 @@ def compare(
     frame["p_adjusted"] = adjust(frame["p"].to_numpy())
     frame = frame.assign(significant=frame["p_adjusted"] < _LEVEL, average="pairs")
     source = {"first": first.provenance, "second": second.provenance}
-    settings = {"by": by, "correction": correction}
-    return Comparison(
-        frame=frame.assign(correction=correction), provenance=source | {"settings": settings}
-    )
+    source["settings"] = {"by": by, "correction": correction}
+    result = Comparison(frame=frame.assign(correction=correction), provenance=source)
+    result.frame.attrs["caption"] = f"{result._title}."
+    return result
 
 
 def holm(p: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -89,6 +91,14 @@ def holm(p: NDArray[np.float64]) -> NDArray[np.float64]:
     adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return np.minimum(adjusted, 1.0)
+
+
+def _warn_if_confounded(first: Mapping[str, Any], second: Mapping[str, Any]) -> None:
+    if first["model"]["weights"] != second["model"]["weights"]:
+        names = ["link", "alpha", "region", "eos"]
+        names += ["pll_variant"] * (first["model"]["kind"] == second["model"]["kind"])
+        if differing := [n for n in names if first["settings"][n] != second["settings"][n]]:
+            warn(f"The two scorings differ in {' and '.join(differing)}, as well as in the model.")
 
 
 def _joined(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +116,4 @@ def _joined(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
         warn(f"Of {len(first)} and {len(second)} pairs, only the {len(both)} in both are compared.")
     if repeats := both.duplicated(["suite", "paradigm", *sentences]).sum():
         warn(f"{repeats} of {len(both)} pairs are repeats, which make p too small.")
-    for column in ("link", "region"):
-        if (one := both[column].iloc[0]) != (other := both[f"{column}_second"].iloc[0]):
-            warn(f"The first scoring has the {column} {one} and the second {other}.")
     return both

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 def check(suite: Suite, *, tokenizer: Any = None, progress: bool = True) -> pd.DataFrame:
     """A row for each `problem` of a pair, with its `detail`; none if all is well.
 
-    A pair may be `identical`, a `duplicate` of an earlier one, or `contradictory` to one. Given a
-    `tokenizer` (a model from `load_model`, a name, a folder or a transformers tokenizer), it may
-    also be `indistinguishable`, hold `unknown_tokens`, or be `unscorable`, such as too long for
-    the model.
+    A pair may be `identical`, a `duplicate` of an earlier one, `contradictory` to one, or too
+    `dissimilar` to be minimal. Given a `tokenizer` (a model from `load_model`, a name, a folder or
+    a transformers tokenizer), it may also be `indistinguishable`, hold `unknown_tokens`, or be
+    `unscorable`, such as too long for the model.
     """
     suite = load_suite(suite)
     found = list(pair_problems(suite))

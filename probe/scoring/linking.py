@@ -18,13 +18,14 @@ LINKS: tuple[Link, ...] = get_args(Link)
 # The user's own. It is called for each sentence, with those of `_ARGUMENTS` that it names.
 OwnLink = Callable[..., float]
 
+ALPHA = 0.5
 _ARGUMENTS = ("lp", "n", "unigram_lp", "token_lps", "text")
 
 
 @dataclass(frozen=True)
 class Linking:
     link: Link | OwnLink = "slln_lp"
-    alpha: float = 0.5
+    alpha: float = ALPHA
     beta: float | None = None
     gamma: float | None = None
 
@@ -37,6 +38,8 @@ class Linking:
             _arguments_of(self.link)
         else:
             one_of("link", self.link, LINKS)
+        if self.link != "slln_lp" and self.alpha != ALPHA:
+            raise OptionError("alpha belongs to slln_lp: choose that link, or drop it.")
         fitted = self.beta, self.gamma
         if self.link == "morcela":
             if not all(isinstance(value, Real) and math.isfinite(value) for value in fitted):

@@ -12,7 +12,7 @@ from paradigms.words import Segmenter
 from probe.results import Result
 from probe.scoring.accuracy import Average, By, accuracy_table
 from probe.scoring.length_bias import ALPHAS, LengthBias, length_bias_table
-from probe.scoring.linking import LINKS, Link, Linking, OwnLink
+from probe.scoring.linking import ALPHA, LINKS, Link, Linking, OwnLink
 from probe.scoring.surprisal import Piece, Unit, surprisal_table
 from probe.scoring.tables import judged
 from probe.scoring.unigrams import Unigrams, UnigramSource, load_unigrams
@@ -54,11 +54,15 @@ class Scores(Result):
         if link == "morcela":
             beta = settings["beta"] if beta is None else beta
             gamma = settings["gamma"] if gamma is None else gamma
-        linking = Linking(link, settings["alpha"] if alpha is None else alpha, beta, gamma)
+        if alpha is None:
+            alpha = settings["alpha"] if link == "slln_lp" else ALPHA
+        linking = Linking(link, alpha, beta, gamma)
         table = None if unigrams is None else load_unigrams(unigrams)
         if table:
             table.check(self.provenance["model"])
         region = settings["region"] if region is None else region
+        if region != settings["region"] and (lost := settings["without_region"]):
+            warn(f"{lost} pairs without {settings['region']} stay left out: start from the whole.")
         return derive(self.frame, self.tokens, self.provenance, linking, table, region)
 
     def accuracy(
@@ -71,14 +75,15 @@ class Scores(Result):
         paradigms. `human` is the benchmark's published accuracy for the same paradigms, or NaN.
         `link`, `alpha` and the other options of `rescore` apply first.
         """
-        frame = self.rescore(**judging).frame if judging else self.frame
-        return accuracy_table(
-            frame, by=by, average=average, benchmarks=self.provenance["benchmarks"]
-        )
+        scores = self.rescore(**judging) if judging else self
+        benchmarks = self.provenance["benchmarks"]
+        table = accuracy_table(scores.frame, by=by, average=average, benchmarks=benchmarks)
+        return scores._captioned(table)
 
     def length_bias(self, *, alphas: Iterable[float] = ALPHAS) -> LengthBias:
         """Accuracy where the good sentence has more, as many and fewer tokens, for each alpha."""
-        return LengthBias(frame=length_bias_table(self.frame, alphas), provenance=self.provenance)
+        table = length_bias_table(self.frame, alphas).assign(region=self.frame["region"].iloc[0])
+        return LengthBias(frame=self._captioned(table), provenance=self.provenance)
 
     def surprisal(
         self, by: Piece = "word", *, unit: Unit = "nats", segmenter: Segmenter | None = None
@@ -118,6 +123,16 @@ class Scores(Result):
                 "precise, that has moved the scores: load it by name."
             )
         return cautions
+
+    def _captioned(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With what a reader of an exported table must know."""
+        settings = self.provenance["settings"]
+        how = f", PLL {settings['pll_variant']}" if settings["pll_variant"] else ""
+        how += ", with EOS" if settings["eos"] else ""
+        table.attrs["caption"] = " ".join(
+            [f"{self.provenance['model']['name']}{how}.", *self.cautions]
+        )
+        return table
 
     def _digest(self) -> pd.DataFrame:
         return self.accuracy("phenomenon")

@@ -31,6 +31,11 @@ class Unigrams:
     unseen: float = _UNSEEN
     vocabulary: str | None = None
 
+    def __post_init__(self) -> None:
+        values = list(self.probabilities.values())
+        if not (values and min(values) > 0 and math.fsum(values) <= 1.001 and 0 < self.unseen < 1):
+            raise OptionError("Unigram probabilities must be above 0, and add up to at most 1.")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the table as JSON, for `load_unigrams`."""
         with published(Path(path).expanduser()) as draft:
@@ -39,8 +44,9 @@ class Unigrams:
     def check(self, model: Mapping[str, Any]) -> None:
         """Ids mean nothing under another tokenizer, and would still give plausible scores."""
         size, top = model["vocabulary_size"], max(self.probabilities)
-        # A bare table has only its range of ids to go by.
-        foreign = not 0.9 * size <= top + 1 <= size if self.vocabulary is None else False
+        # A bare table has only its ids to go by. If it lists nearly all, it shows their number.
+        whole = len(self.probabilities) > 0.9 * top
+        foreign = self.vocabulary is None and (top >= size or (whole and top < 0.9 * size))
         if foreign or self.vocabulary not in (None, model["vocabulary"]):
             raise OptionError(
                 f"These unigrams, with ids up to {top:,}, are not of the tokenizer of "
@@ -82,15 +88,13 @@ def load_unigrams(source: UnigramSource) -> Unigrams:
         if not (0 < total < math.inf and min(table.values()) >= 0 and min(table) >= 0):
             raise ValueError("its values are not probabilities or counts")
         counts = all(value.is_integer() for value in table.values())
-        if (total > 1.001 and not counts) or not 0 < fields.get("unseen", _UNSEEN) < 1:
-            raise ValueError("its probabilities add up to more than 1")
+        scale = total if counts else 1.0
+        return Unigrams(probabilities={k: v / scale for k, v in table.items() if v}, **fields)
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise DataError(
             f"Cannot read unigrams from {source} ({first_line(error)}): give a JSON object from "
             "token ids to probabilities or counts."
         ) from error
-    scale = total if counts else 1.0
-    return Unigrams(probabilities={k: v / scale for k, v in table.items() if v}, **fields)
 
 
 def count_unigrams(

@@ -20,7 +20,9 @@ from probe import PairprobeError, PairprobeWarning, load_suite
 from tests.paradigms.test_readers import sentences, write
 
 SEEDED = settings(derandomize=True, max_examples=40, deadline=None, database=None)
-pytestmark = pytest.mark.filterwarnings("ignore:.*(white space|starts with)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(have a sentence that|is it a label|like a label)"
+)
 
 TEXT = st.one_of(
     st.sampled_from(["NA", "null", "007", "1.0", "=1+1", "True", " x ", "e\u0301", "𠮷", "#REF!"]),
@@ -90,6 +92,7 @@ SAVERS = {
     "records.json": lambda frame, path: frame.to_json(path, orient="records", indent=2),
     "columns.json": lambda frame, path: frame.to_json(path, force_ascii=False),
     "lists.json": lambda frame, path: path.write_text(json.dumps(frame.to_dict("list"))),
+    "split.json": lambda frame, path: frame.iloc[:, ::-1].to_json(path, orient="split"),
     "table.json": lambda frame, path: frame.to_json(path, orient="table"),
     "values.json": lambda frame, path: frame.to_json(path, orient="values"),
     "a.parquet": lambda frame, path: frame.to_parquet(path),
@@ -222,11 +225,38 @@ def test_a_workbook_of_several_sheets(tmp_path):
         load_suite(path, sheet="be")
 
 
-@pytest.mark.parametrize("cell", [date(2020, 3, 1), "#REF!", "=A2", None])
+@pytest.mark.parametrize("cell", [date(2020, 3, 1), "#REF!", None])
 def test_a_cell_that_is_no_sentence(tmp_path, cell):
     path = workbook(tmp_path / "a.xlsx", s=[["good", "bad"], [], ["x", cell]])
     with pytest.raises(PairprobeError, match="sheet s, row 3: The bad sentence"):
         load_suite(path)
+
+
+def test_what_a_workbook_hides(tmp_path):
+    path = workbook(
+        tmp_path / "a.xlsx",
+        s=[["good", "bad"], ["x", "y", "a note"]],
+        old=[["good", "bad"], ["z", "w"]],
+    )
+    book = openpyxl.load_workbook(path)
+    book["old"].sheet_state = "hidden"
+    book.save(path)
+    with pytest.warns(PairprobeWarning, match="hidden sheet old"):
+        assert sentences(path) == [("x", "y")]
+    with pytest.raises(PairprobeError, match="formula with no value, in cell A3"):
+        load_suite(workbook(path, s=[["good", "bad"], ["x", "y"], ["=A2", "=B2"]]))
+
+
+def test_numbers_count_a_dataframes_columns_from_one():
+    suite = load_suite(pd.DataFrame([["x", "y", "note"]]), columns={"good": 1, "bad": 2})
+    assert suite[0].sentences == ("x", "y")
+
+
+def test_no_file_of_a_folder_vanishes(tmp_path):
+    for name in ("license_npi.csv", "LICENSE.txt", "old.xls"):
+        write(tmp_path, name, "good,bad\nx,y\n")
+    with pytest.warns(PairprobeWarning, match="not read, such as old.xls"):
+        assert load_suite(tmp_path).paradigms == ["license_npi"]
 
 
 def test_a_hugging_face_dataset():
@@ -280,9 +310,16 @@ def test_critical_regions(tmp_path):
                 "critical_bad": "她自己",
             },
             {"good": "x", "bad": "y"},
+            {"good": "This is", "bad": "These is", "critical_good": "is", "critical_bad": "is"},
         ]
     )
-    assert [p.critical for p in suite] == [((7, 10), (7, 9)), ((3, 6), (6, 9)), ((2, 5),) * 2, None]
+    assert [p.critical for p in suite] == [
+        ((7, 10), (7, 9)),
+        ((3, 6), (6, 9)),
+        ((2, 5),) * 2,
+        None,
+        ((5, 7), (6, 8)),
+    ]
     path = write(tmp_path, "a.jsonl", "\n".join(json.dumps(pair.to_record()) for pair in suite))
     assert list(load_suite(path)) == list(suite)
 

@@ -116,6 +116,11 @@ def test_climps_layouts(tmp_path):
         ("a.json", '[{"good": "x", "bad": "y"}, 3]', "item 2 is not a pair"),
         ("a.json", '{"good": ["x", "z"], "bad": ["y"]}', "bad has other rows"),
         ("a.jsonl", '{"good": "x", "bad": "y", "good": "z"}', "line 1 is not a JSON object"),
+        ("a.csv", "good,bad,,\nWell, he runs.,Well, he run.\n", "line 2 has 4 cells"),
+        ("a.csv", "good,bad\nx,y\nBad,Good\nw,z\n", "line 3: This is a header"),
+        ("a.json", '[["bad", "good"], ["y", "x"]]', "item 1: This is a header"),
+        ("a.csv", "sentence,correct,incorrect\nKeys _ here.,are,is\n", "--column good=NAME"),
+        ("a.csv", "pid,source_sentence,target_sentence\n1,x,y\n", "no header that we know"),
         ("a.xlsx", "not a workbook", "Cannot read"),
         ("a.parquet", "not a table", "Cannot read"),
         ("a.jsonl.gz", "not gzip", "Cannot read"),
@@ -144,6 +149,23 @@ def test_a_likely_slip_is_kept_and_warned_of(tmp_path, row, message):
     with pytest.warns(PairprobeWarning, match=message):
         pair = load_suite(path)[1]
     assert [pair.paradigm, pair.phenomenon, *pair.sentences] == row.split(",")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("sentence,label\nThe dog barks.,1\nA cat run far.,0\n", "little in common"),
+        ("x,y\ngood,bad\nz,w\n", "line 1 is above the header"),
+        ("uid,good,bad\n1,x,y\n2,z,w\n", "paradigm of its own"),
+        ("*The dog bark now.\nThe dog barks now.\n", "starts with [*]"),
+        ("1a. The dog barks.\n1b. The dog bark.\n", "is it a label"),
+        ("good,bad\nx,1\ny,0\n", "looks like a label"),
+        ("good,bad\n'-5 is cold.,'-5 are cold.\n", "apostrophe"),
+    ],
+)
+def test_a_file_that_reads_but_probably_wrongly(tmp_path, content, message):
+    with pytest.warns(PairprobeWarning, match=message):
+        load_suite(write(tmp_path, "a.csv", content))
 
 
 def test_a_mirror_column_with_gaps_still_names_its_pairs():

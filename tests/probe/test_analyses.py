@@ -45,7 +45,9 @@ def outcomes(correct, paradigms="p"):
     frame = pd.DataFrame({"outcome": np.where(correct, "correct", "wrong"), "paradigm": paradigms})
     frame = frame.assign(suite="s", pair_id=frame.index.astype(str), link="lp", region="all")
     frame = frame.assign(sentence_good=frame["pair_id"], sentence_bad="x")
-    return probe.Scores(frame=frame, tokens=None, provenance={"model": {"name": "m"}})
+    return probe.Scores(
+        frame=frame, tokens=None, provenance={"model": {"name": "m", "weights": "w"}}
+    )
 
 
 def test_mcnemars_exact_test_and_holms_correction():
@@ -84,6 +86,8 @@ def test_only_the_same_pairs_are_compared(tiny_model, edits):
     first = probe.score(tiny_model("gpt2"), edits)
     with pytest.warns(PairprobeWarning, match="only the 3 in both"):
         assert len(probe.compare(first, probe.score(tiny_model("bert"), edits[:3])).frame) == 3
+    with pytest.warns(PairprobeWarning, match="differ in alpha, as well as in the model"):
+        probe.compare(first, probe.score(tiny_model("bert"), edits, alpha=1))
     other = probe.score(tiny_model("gpt2"), [{"paradigm": "moved", "good": "a", "bad": "b"}])
     with pytest.raises(PairprobeError, match="custom/moved/0 has other sentences"):
         probe.compare(first, other)
@@ -132,12 +136,13 @@ def test_the_check_of_the_data(tiny_model, model_folder):
         ("他", "她"),
         ("她", "他"),
         ("他龘", "他靐"),
-        ("他" * 70, "她"),
+        ("他" * 70, "她" + "他" * 69),
     ]
 
     def found(**options):
         return probe.check(pairs, **options)[["pair_id", "problem"]].agg(" ".join, axis=1).tolist()
 
+    assert list(probe.check([("The dog barks.", "A cat run far.")])["problem"]) == ["dissimilar"]
     assert found() == ["1 identical", "2 duplicate", "3 contradictory"]
     assert found(tokenizer=model_folder("bert"))[3:] == ["4 indistinguishable", "4 unknown_tokens"]
     assert found(tokenizer=tiny_model("bert"))[5:] == ["5 unscorable"]

@@ -143,7 +143,10 @@ def test_an_unknown_model(tmp_path):
             server.shutdown()
 
 
-def test_no_network(tmp_path):
+def test_no_network(tmp_path, monkeypatch):
+    # The hub's client would wait between its retries.
+    (tmp_path / "sitecustomize.py").write_text("import time; time.sleep = lambda _: None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # Ours, and not listening.
         assert "Cannot reach the Hugging Face hub" in study_against(

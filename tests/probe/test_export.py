@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -88,5 +89,9 @@ def test_from_a_spreadsheet_to_a_paper(model_folder, tmp_path, monkeypatch, caps
     sheets = pd.read_excel("a/export/results.xlsx", sheet_name=None)
     assert list(sheets["scores"]["sentence_bad"]) == ["他被书卖了", "她把了"] and len(sheets) == 5
     assert len(list((tmp_path / "a" / "export").glob("*.tex"))) == 4
+    assert f"{bert.name}, PLL word-l2r" in Path(
+        "a/export/accuracy_overall.tex"
+    ).read_text().replace("\\_", "_")
+    assert run(["export", "a", "--out", "a.xls"]) == 1
     assert run(["export", "a", "--table", "score"]) == 1
     assert "did you mean scores" in capsys.readouterr().err

@@ -52,8 +52,8 @@ def test_zhoblimps_unigram_format(tiny_model, tokenizer_for, tmp_path):
     np.testing.assert_allclose(
         frame[["unigram_good", "unigram_bad"]].iloc[0], np.log([0.25, 1 / 3e9])
     )
-    path.write_text('{"0": 3, "9": 1}')
-    assert probe.load_unigrams(path).probabilities == {0: 0.75, 9: 0.25}
+    path.write_text('{"0": 3, "1": 1}')
+    assert probe.load_unigrams(path).probabilities == {0: 0.75, 1: 0.25}
     with pytest.raises(PairprobeError, match="not of the tokenizer"):
         probe.score(tiny_model("bert"), [("他", "她")], unigrams=path)
 
@@ -82,6 +82,7 @@ def test_a_link_of_ones_own(tiny_model, edits):
     [
         ("gpt2", {"link": "slor"}, "needs unigrams"),
         ("gpt2", {"link": "morcela"}, "needs beta and gamma"),
+        ("gpt2", {"link": "lp", "alpha": 1}, "alpha belongs to slln_lp"),
         ("gpt2", {"beta": 1}, "belong to morcela"),
         ("gpt2", {"link": lambda x, y: x}, "Name a linking function's arguments"),
         ("gpt2", {"link": lambda lp: math.nan}, "gave nan for the good sentence of pair"),
@@ -128,7 +129,9 @@ def test_a_critical_region_is_its_word_given_the_prefix(tiny_model, fresh):
     whole = probe.score(tiny_model("gpt2"), rows, link="lp")
     with pytest.warns(PairprobeWarning, match="1 of 2 pairs lack the region"):
         pd.testing.assert_frame_equal(whole.rescore(region="critical").frame, scores.frame)
-    assert scores.rescore(region="all").frame["tokens_bad"][0] == whole.frame["tokens_bad"][0]
+    with pytest.warns(PairprobeWarning, match="1 pairs without critical stay left out"):
+        assert scores.rescore(region="all").frame["tokens_bad"][0] == whole.frame["tokens_bad"][0]
+    assert "1 pairs are left out" in scores.accuracy().attrs["caption"]
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "mistral"])

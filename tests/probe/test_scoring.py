@@ -44,13 +44,30 @@ def test_each_average_has_its_own_interval():
         0, columns
     ]
     over_pairs = accuracy_table(frame, by="overall", average="pairs", benchmarks={}).loc[0, columns]
-    assert list(over_paradigms) == pytest.approx([0.700, 0.568, 0.832, 5], abs=1e-3)
+    assert list(over_paradigms) == pytest.approx([0.700, 0.521, 0.833, 5], abs=1e-3)
     assert list(over_pairs) == pytest.approx([0.896, 0.876, 0.913, 5], abs=1e-3)
 
 
 def test_wilsons_interval():
     assert wilson(81 / 263, 263)[1:] == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson(1.0, 20)[1:] == pytest.approx((0.8389, 1.0), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("truth", "sizes"),
+    [
+        ([0.835] * 118, [20] * 118),
+        ([0.95] * 118, [20] * 118),
+        ([0.5] * 118, [2] * 118),
+        (np.linspace(0.3, 1, 67), [5] * 67),
+        ([0.8] * 37, [1] * 8 + [2] * 8 + [4] * 12 + [12] * 8 + [100]),
+        ([0.9, 0.9], [10, 1000]),
+    ],
+)
+def test_the_interval_over_paradigms_covers_the_truth(truth, sizes):
+    draws = np.random.default_rng(0).binomial(sizes, truth, (2000, len(sizes))) / sizes
+    found = [mean_of_shares(shares, sizes) for shares in draws]
+    assert 0.935 < np.mean([low <= np.mean(truth) <= high for _, low, high in found]) < 0.995
 
 
 def test_intervals_cover_the_truth():
