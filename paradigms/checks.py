@@ -15,7 +15,8 @@ _SLIPS = {
     r"^\s|\s$": "starts or ends with white space",
     r"^[*＊]": "starts with *",
     r"^'[=+@-]": "starts with an apostrophe that may be a spreadsheet's",
-    r"\t": "holds a tab",
+    r"[\x00-\x1f\u200b\ufeff]": "holds a tab, a line break or an invisible character",
+    r"[a-zA-Z][\u0300-\u030c]|[\u3099\u309a]": "has accents as characters of their own (NFD)",
 }
 _NUMBERED = re.compile(r"\(?\d+[a-z]?[.):、]?\s|\d+[a-z]?[.)、]\D|\(?[ab][.)]")
 

@@ -121,6 +121,7 @@ def test_climps_layouts(tmp_path):
         ("a.json", '[["bad", "good"], ["y", "x"]]', "item 1: This is a header"),
         ("a.csv", "sentence,correct,incorrect\nKeys _ here.,are,is\n", "--column good=NAME"),
         ("a.csv", "pid,source_sentence,target_sentence\n1,x,y\n", "no header that we know"),
+        ("a.csv", "good,bad\nx,y\0\n", "line 2 holds a NUL"),
         ("a.xlsx", "not a workbook", "Cannot read"),
         ("a.parquet", "not a table", "Cannot read"),
         ("a.jsonl.gz", "not gzip", "Cannot read"),
@@ -140,6 +141,8 @@ def test_a_fault_is_named_with_its_place(tmp_path, name, content, message):
     [
         ("p,f, z,w", "starts or ends with white space"),
         ("p,f.,z,w", "split among the phenomena"),
+        ("p,f,cafe\u0301,w", "NFD"),
+        ("p,f,z\u200bz,w", "invisible"),
         ("p,f,z,*w", "starts with [*]"),
         ("P,f,z,w", "different paradigms"),
     ],

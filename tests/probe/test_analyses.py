@@ -109,7 +109,7 @@ def test_results_plot_and_print(tiny_model, edits):
 
 @pytest.mark.parametrize("by", ["token", "character", "word", "region"])
 @pytest.mark.parametrize(("architecture", "eos"), [("gpt2", True), ("bert", False)])
-@pytest.mark.filterwarnings("ignore:.*white space")
+@pytest.mark.filterwarnings("ignore:.*have a sentence that")
 def test_surprisal_adds_up_to_the_sentence(tiny_model, edits, architecture, eos, by):
     pairs = [*(pair.sentences for pair in edits), (" a  𠮷 b ", "e\u0301 …")]
     scores = probe.score(tiny_model(architecture), pairs, eos=eos)

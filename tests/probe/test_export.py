@@ -14,6 +14,7 @@ TEXTS = ["=1+1", "{=SUM(A1)}", "@他", "-a", "007", "他𠮷。", "https://examp
 FRAME = pd.DataFrame({"sentence": TEXTS, "lp": -1 / 3, "n": pd.array([1, None] * 4, "Int64")})
 
 
+@pytest.mark.filterwarnings("ignore:.*invisible")
 def test_xlsx_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
     sheet = openpyxl.load_workbook(probe.export({"a/b": FRAME}, tmp_path / "t.xlsx"))["a_b"]
     assert [(c.value, c.data_type) for c in sheet["A"][1:8]] == [(text, "s") for text in TEXTS[:7]]
