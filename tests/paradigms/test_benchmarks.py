@@ -150,7 +150,7 @@ def test_the_real_benchmarks(shared, mirror, name, pairs, identical):
     ("path", "pairs", "paradigms", "warning"),
     [
         ("rublimp", 2000, 2, None),
-        ("turblimp", 2000, 2, None),
+        ("turblimp", 2000, 2, "NFD"),
         ("multiblimp", 200, 2, None),
         ("jblimp", 331, 37, None),
         ("sling/SLING_Data/Anaphor/Plural", 12_000, 12, "share the paradigm Plural"),
