@@ -48,11 +48,13 @@ def reproduce(figure: Figure, runs: Path) -> dict[str, object]:
     ties = scores.accuracy("overall")["ties"].item()
     if figure.ties_correct:
         scores = replace(scores, frame=scores.frame.replace({"outcome": {"tie": "correct"}}))
+    pooled = replace(scores, frame=scores.frame.assign(paradigm=scores.frame["phenomenon"]))
+    over_phenomena = pooled.accuracy("overall").loc[0, ["accuracy", "low", "high"]]
     return {
         **figure._asdict(),
         **scores.accuracy("overall").loc[0, ["accuracy", "low", "high", "human", "pairs"]],
         "ties": ties,
-        "over_phenomena": scores.accuracy("phenomenon")["accuracy"].mean(),
+        **over_phenomena.add_prefix("phenomena_"),
         "slln_lp": default.accuracy("overall")["accuracy"].item(),
     }
 
