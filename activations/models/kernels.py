@@ -44,14 +44,15 @@ def onednn_is_faster() -> bool:
     return "AMD" in name and wide and torch.backends.mkldnn.is_available()
 
 
+# oneDNN keeps half a megabyte for each of up to 1,024 shapes. It reads these limits once, and any
+# GELU may be its first use, so they are set before a model runs.
+if onednn_is_faster():
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "48")
+
+
 class OneDnnProducts(TorchFunctionMode):
     """Within it, large float32 products with frozen weights on the CPU go to oneDNN."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        # It keeps half a megabyte for each of up to 1,024 shapes, and reads these on first use.
-        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-            os.environ.setdefault(name, "48")
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
 
 import numpy as np
-import pyarrow
 import torch
 from numpy.typing import NDArray
 
@@ -24,8 +23,6 @@ from activations.tokens.queries import Query
 LogProbs = dict[Query, NDArray[np.float64]]
 # Told, after each batch, how many tokens it would have taken with nothing shared.
 Advance = Callable[[float], object]
-
-_BATCHES_BETWEEN_TRIMS = 8
 
 
 def token_log_probs(
@@ -117,17 +114,8 @@ class _Sweep:
         self._values.append(self._network.log_probs(rows, hooks))
         self._numbers += numbers
         self._advance(work)
-        if len(self._values) % _BATCHES_BETWEEN_TRIMS == 0:
-            self._trim()
-
-    def _trim(self) -> None:
-        """Hand back the holes that batches leave in the heap, which otherwise keep adding up."""
-        if self._network.device.type == "cpu":
-            pyarrow.system_memory_pool().release_unused()
 
     def _collect(self) -> LogProbs:
-        if len(self._values) > _BATCHES_BETWEEN_TRIMS:
-            self._trim()
         values = np.empty(len(self._numbers))
         if self._numbers:
             values[self._numbers] = torch.cat(self._values).cpu().numpy()

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import pyarrow
+
 from activations.files import BackgroundWriter
 from activations.models.model import Model
 from activations.passes.batching import chunks
@@ -122,6 +124,8 @@ class ScoringJob:
         ):
             for part, indices in enumerate(self._parts):
                 self._run_part(part, indices, advance, writer)
+                # Hand back the holes that batches leave in the heap, or they add up over parts.
+                pyarrow.system_memory_pool().release_unused()
         measured = (
             (align(self.suite[index], self._sentences[index]), self._known[index])
             for index in sorted(self._to_score)
