@@ -92,7 +92,7 @@ def test_a_mistake_gives_one_line_and_leaves_results_intact(command, model_folde
     common = ["--model", model_folder("gpt2"), "--out", out, "--no-progress"]
     assert command("score", *common, *DATA)[0] == 0
     before = {path: path.read_bytes() for path in out.iterdir()}
-    (tmp_path / "long.csv").write_text(f"good,bad\n{'@' * 99},a\n")
+    (tmp_path / "long.csv").write_text(f"good,bad\n{'@' * 99},{'@' * 50}\n")
     study = ["study", *common, "--overwrite"]
     mistakes = {
         "no file or folder": [*study, "--data", tmp_path / "missing.jsonl"],
