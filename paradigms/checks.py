@@ -59,6 +59,13 @@ def warn_of_likely_slips(suite: Suite) -> None:
 
 def pair_problems(suite: Suite) -> Iterator[tuple[Pair, str, str]]:
     """Each (pair, problem, detail) that makes an accuracy mean less than it seems to."""
+    yield from repeats(suite)
+    for pair in filter(_is_dissimilar, suite):
+        yield pair, "dissimilar", "its two sentences have little in common"
+
+
+def repeats(suite: Suite) -> Iterator[tuple[Pair, str, str]]:
+    """The problems of a sentence or a pair that stands twice."""
     first: dict[tuple[str, ...], Pair] = {}
     for pair in suite:
         good, bad = pair.sentences
@@ -66,8 +73,6 @@ def pair_problems(suite: Suite) -> Iterator[tuple[Pair, str, str]]:
             yield pair, "identical", "its two sentences are the same"
         elif other := first.get((pair.suite, bad, good)):
             yield pair, "contradictory", f"{other.label} has them the other way round"
-        if _is_dissimilar(pair):
-            yield pair, "dissimilar", "its two sentences have little in common"
         if (other := first.setdefault((pair.suite, good, bad), pair)) is not pair:
             yield pair, "duplicate", f"it repeats {other.label}"
 

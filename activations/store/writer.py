@@ -10,11 +10,11 @@ import numpy as np
 from einops import rearrange
 from numpy.typing import NDArray
 
-from activations.files import published
 from activations.sites import Point
 from activations.store import layout
 from activations.store.layout import Bag, Features, Header
 from paradigms.errors import ModelError, StorageError
+from paradigms.files import published
 from paradigms.pairs import Pair
 
 _CHUNK_BYTES = 1 << 18

@@ -10,8 +10,9 @@ import typer
 
 import probe
 from paradigms.benchmarks.catalogue import BENCHMARKS
-from paradigms.checks import pair_problems
+from paradigms.checks import repeats
 from paradigms.errors import StorageError, warn
+from paradigms.files import refuse_existing
 from probe.cli import options as o
 
 
@@ -33,7 +34,7 @@ def pairs(
         data, paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed, **reading
     )
     problems = defaultdict(list)
-    for pair, problem, detail in pair_problems(suite):
+    for pair, problem, detail in repeats(suite):
         problems[problem].append(f"{pair.label}: {detail}")
     for problem, cases in problems.items():
         warn(f"{len(cases)} {problem} pair(s), such as {cases[0]}.")
@@ -83,8 +84,7 @@ def unigrams(
     progress: o.Progress = True,
 ) -> None:
     """Count a corpus under a model's tokenizer, for the links slor and morcela."""
-    if out.exists() and not overwrite:
-        raise StorageError(f"{out} exists: choose another name, or use --overwrite.")
+    refuse_existing(out, overwrite=overwrite)
     if not out.parent.is_dir():
         raise StorageError(f"There is no folder {out.parent}: make it, or choose another.")
     probe.count_unigrams(corpus, tokenizer=model, eos=eos, progress=progress).save(out)

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from activations.files import published
 from paradigms.errors import OptionError, StorageError, first_line, one_of
+from paradigms.files import published, refuse_existing
 from probe.reporting.typesetting import as_latex, as_markdown
 
 Tables = Mapping[str, pd.DataFrame]
@@ -40,8 +40,7 @@ def export(tables: Any, path: str | os.PathLike[str], *, overwrite: bool = False
 
 
 def check_writable(path: Path, tables: Tables, *, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
-        raise StorageError(f"{path} exists: choose another name, or use the overwrite option.")
+    refuse_existing(path, overwrite=overwrite)
     if not tables or (path.suffix.lower() == ".csv" and len(tables) > 1):
         raise OptionError(f"{path} cannot hold {len(tables)} tables: choose one, or use xlsx.")
 

@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from activations.files import published
+from paradigms.files import published
 from paradigms.pairs import SIDES
 from paradigms.regions import cut
 from probe.patching.maps import EffectMap, maps

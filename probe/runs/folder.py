@@ -9,9 +9,10 @@ from typing import Any, Literal, get_args
 
 import pandas as pd
 
-from activations.files import exclusive, published
 from activations.store.writer import claim
+from activations.writing import exclusive
 from paradigms.errors import StorageError, as_path, first_line
+from paradigms.files import published
 from paradigms.fingerprints import fingerprint
 from paradigms.pairs import KEY_COLUMNS
 from paradigms.suite import Suite

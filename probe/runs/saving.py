@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from activations.files import exclusive
 from activations.store.reader import ActivationStore
 from activations.store.writer import claim
+from activations.writing import exclusive
 from probe.journal import Journal, open_journal
 from probe.patching import summary
 from probe.patching.result import Effects

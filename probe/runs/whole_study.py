@@ -24,7 +24,7 @@ from probe.runs.forecast import forecast
 from probe.runs.result import Study, gather, open_run
 from probe.runs.saving import opened_for_model, save_effects, save_probes, save_scores
 from probe.scoring.job import ScoringJob
-from probe.scoring.linking import Link, Linking, OwnLink
+from probe.scoring.linking import ALPHA, Link, Linking, OwnLink
 from probe.scoring.unigrams import UnigramSource
 
 
@@ -34,7 +34,7 @@ def study(
     *,
     out: str | os.PathLike[str],
     link: Link | OwnLink = "slln_lp",
-    alpha: float = 0.5,
+    alpha: float = ALPHA,
     beta: float | None = None,
     gamma: float | None = None,
     unigrams: UnigramSource | None = None,

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from activations.files import BackgroundWriter
 from activations.models.model import Model
 from activations.models.network import Network
 from activations.passes.pooling import Recorder, bags
@@ -15,6 +14,7 @@ from activations.store.layout import POOLINGS, Features, Header, Pooling, part_p
 from activations.store.writer import write_part
 from activations.tokens.alignment import Alignment
 from activations.tokens.queries import Query
+from activations.writing import BackgroundWriter
 from paradigms.errors import StorageError, some_of
 from paradigms.suite import Suite
 from probe.journal import COMPUTATION
@@ -46,6 +46,7 @@ class Cache:
         chosen = some_of("site", sites, SITES)
         self._points = choose_points(chosen, layers, blocks=model.layers)
         self._poolings = some_of("pooling", pooling, POOLINGS)
+        self._provenance = provenance(model.provenance, suite)
         self.passes = 1 if untrained_seed is None else 2
         self.part_size = self._part_size()
         self.settings: dict[str, Any] = {
@@ -75,7 +76,7 @@ class Cache:
         rows = bags(alignments, self._poolings)
         recorders: dict[Features, Recorder] = {"model": Recorder(alignments, rows, self._points)}
         found = token_log_probs(self._model, to_score, recorder=recorders["model"], advance=advance)
-        source = provenance(self._model.provenance, self._suite)
+        source = dict(self._provenance)
         if self._twin is not None:
             twin, source["untrained_weights"] = self._twin
             recorders["untrained"] = Recorder(alignments, rows, self._points)

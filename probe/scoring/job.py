@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pyarrow
 
-from activations.files import BackgroundWriter
 from activations.models.model import Model
 from activations.passes.batching import chunks
 from activations.passes.sentences import Advance, token_log_probs
@@ -14,7 +13,7 @@ from activations.store.layout import Pooling, part_path
 from activations.store.reader import stored_log_probs
 from activations.tokens.alignment import align
 from activations.tokens.queries import Procedure
-from paradigms.errors import warn
+from activations.writing import BackgroundWriter
 from paradigms.fingerprints import fingerprint
 from paradigms.loading import load_suite
 from paradigms.regions import ALL
@@ -25,8 +24,15 @@ from probe.results import provenance
 from probe.scoring.caching import PART_PAIRS, Cache
 from probe.scoring.linking import Linking
 from probe.scoring.result import Scores, derive
-from probe.scoring.tables import PairLogProbs, check_finite, has_region, no_such_region, raw_tables
-from probe.scoring.unigrams import UnigramSource, load_unigrams
+from probe.scoring.tables import (
+    PairLogProbs,
+    check_finite,
+    count_left_out,
+    has_region,
+    no_such_region,
+    raw_tables,
+)
+from probe.scoring.unigrams import UnigramSource, unigrams_for
 
 _CARRIED = ("citation", "paradigms", "human_accuracy", "human_by_paradigm")
 
@@ -57,12 +63,10 @@ class ScoringJob:
         procedure.check(tokenizer)
         self.procedure = procedure.settings(tokenizer)
         linking.require_unigrams(present=unigrams is not None)
-        self._unigrams = None if unigrams is None else load_unigrams(unigrams)
-        if self._unigrams:
-            self._unigrams.check(model.provenance)
+        self._unigrams = unigrams_for(model.provenance, unigrams)
         asked = suite.sample(score_sample, seed=seed)
         self.scored = self._having_region(asked)
-        self._without_region = len(asked) - len(self.scored)
+        self._without_region = count_left_out(region, len(asked), len(self.scored))
         self.suite = suite if cache else self.scored
         self._sentences = [tokenizer.encode(pair) for pair in self.suite]
         self._queries = [
@@ -141,14 +145,13 @@ class ScoringJob:
         return derive(*tables, source, self._linking, self._unigrams, self._region)
 
     def _having_region(self, suite: Suite) -> Suite:
+        """Found before the model runs, so that no pair is scored only to be left out."""
         if self._region == ALL:
             return suite
         aligned = (align(pair, self._model.tokenizer.encode(pair)) for pair in suite)
         kept = [index for index, one in enumerate(aligned) if has_region(one, self._region)]
         if not kept:
             no_such_region(self._region, {r.name: None for pair in suite for r in pair.regions})
-        if lost := len(suite) - len(kept):
-            warn(f"{lost} of {len(suite)} pairs lack the region {self._region}, and are left out.")
         return suite.take(kept)
 
     def _run_part(

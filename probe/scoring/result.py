@@ -14,8 +14,8 @@ from probe.scoring.accuracy import Average, By, accuracy_table
 from probe.scoring.length_bias import ALPHAS, LengthBias, length_bias_table
 from probe.scoring.linking import ALPHA, LINKS, Link, Linking, OwnLink
 from probe.scoring.surprisal import Piece, Unit, surprisal_table
-from probe.scoring.tables import judged
-from probe.scoring.unigrams import Unigrams, UnigramSource, load_unigrams
+from probe.scoring.tables import count_left_out, judged
+from probe.scoring.unigrams import Unigrams, UnigramSource, unigrams_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,9 +57,7 @@ class Scores(Result):
         if alpha is None:
             alpha = settings["alpha"] if link == "slln_lp" else ALPHA
         linking = Linking(link, alpha, beta, gamma)
-        table = None if unigrams is None else load_unigrams(unigrams)
-        if table:
-            table.check(self.provenance["model"])
+        table = unigrams_for(self.provenance["model"], unigrams)
         region = settings["region"] if region is None else region
         if region != settings["region"] and (lost := settings["without_region"]):
             warn(f"{lost} pairs without {settings['region']} stay left out: start from the whole.")
@@ -157,9 +155,8 @@ def derive(
         tokens, record = unigrams.attach(tokens)
         settings |= record
     frame = judged(pairs, tokens, linking, region)
-    if lost := len(pairs) - len(frame):
+    if lost := count_left_out(region, len(pairs), len(frame)):
         tokens = tokens.merge(frame[KEY_COLUMNS])
-        warn(f"{lost} of {len(pairs)} pairs lack the region {region}, and are left out.")
     before = provenance["settings"]
     settings = {**before, **settings, "without_region": before["without_region"] + lost}
     return Scores(frame=frame, tokens=tokens, provenance={**provenance, "settings": settings})

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable
 from contextlib import nullcontext
+from pathlib import Path
 
-from activations.files import exclusive
 from activations.models.model import Model
 from activations.sites import Site
 from activations.store.layout import Pooling
 from activations.store.writer import claim
 from activations.tokens.queries import Pll, Procedure
+from activations.writing import exclusive
 from paradigms.errors import OptionError, as_path
 from paradigms.regions import ALL
 from paradigms.suite import Suite
@@ -18,7 +19,7 @@ from probe.journal import Journal
 from probe.runs.folder import RunFolder
 from probe.runs.saving import opened_for_model, refresh_report, save_scores
 from probe.scoring.job import ScoringJob
-from probe.scoring.linking import Link, Linking, OwnLink
+from probe.scoring.linking import ALPHA, Link, Linking, OwnLink
 from probe.scoring.result import Scores
 from probe.scoring.unigrams import UnigramSource
 
@@ -28,7 +29,7 @@ def score(
     suite: Suite,
     *,
     link: Link | OwnLink = "slln_lp",
-    alpha: float = 0.5,
+    alpha: float = ALPHA,
     beta: float | None = None,
     gamma: float | None = None,
     unigrams: UnigramSource | None = None,
@@ -65,11 +66,7 @@ def score(
     all are cached.
     """
     folder = None if out is None else RunFolder(out)
-    store = as_path("A cache", cache) if cache and (cache is not True or not folder) else None
-    if folder and cache:
-        if store and store.resolve() != folder.activations.resolve():
-            raise OptionError("A run folder holds its own store: with out, say cache=True.")
-        store = folder.activations
+    store = _store(cache, folder) if cache else None
     if store is None and (sites, layers, pooling) != ("resid", None, "mean"):
         raise OptionError("sites, layers and pooling say what to cache: give cache= a folder.")
     job = ScoringJob(
@@ -97,3 +94,11 @@ def score(
             claim(job.cache.folder, job.cache.settings, overwrite=overwrite)
         job.resume(Journal())
         return job.run(progress=progress)
+
+
+def _store(cache: object, folder: RunFolder | None) -> Path:
+    if folder is None:
+        return as_path("A cache", cache)
+    if cache is not True and as_path("A cache", cache).resolve() != folder.activations.resolve():
+        raise OptionError("A run folder holds its own store: with out, say cache=True.")
+    return folder.activations

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from activations.tokens.alignment import Alignment
-from paradigms.errors import DataError, ModelError, suggest
+from paradigms.errors import DataError, ModelError, suggest, warn
 from paradigms.pairs import COLUMNS, KEY_COLUMNS, SIDES
 from paradigms.regions import ALL, CRITICAL, SPECIAL, Span
 from probe.scoring.linking import Linking
@@ -91,6 +91,12 @@ def has_region(alignment: Alignment, region: str) -> bool:
     if region == CRITICAL:
         return all(any(token[-1] for token in _described(alignment, side, None)) for side in (0, 1))
     return region == ALL or (region != SPECIAL and all(alignment.positions(region)))
+
+
+def count_left_out(region: str, asked: int, kept: int) -> int:
+    if lost := asked - kept:
+        warn(f"{lost} of {asked} pairs lack the region {region}, and are left out.")
+    return lost
 
 
 def no_such_region(region: str, known: Iterable[str]) -> NoReturn:

@@ -12,8 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from activations.files import published
 from paradigms.errors import DataError, OptionError, StorageError, first_line, warn
+from paradigms.files import published
 from paradigms.fingerprints import fingerprint
 from probe.progress import progress_bar
 
@@ -144,3 +144,12 @@ def _lines(files: list[Path]) -> Iterator[str]:
                 yield from (line.removesuffix("\n") for line in stream if line.strip())
         except (OSError, UnicodeDecodeError) as error:
             raise DataError(f"Cannot read {file} as UTF-8 ({first_line(error)}).") from error
+
+
+def unigrams_for(model: Mapping[str, Any], source: UnigramSource | None) -> Unigrams | None:
+    """The table, if one is given, checked against the model that `model` describes."""
+    if source is None:
+        return None
+    table = load_unigrams(source)
+    table.check(model)
+    return table

@@ -9,7 +9,6 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import probe
 from activations.backends.base import BACKENDS
-from activations.files import BackgroundWriter
 from activations.models.architectures import describe
 from activations.models.copies import working_copy
 from activations.models.devices import choose_device, choose_devices
@@ -21,6 +20,7 @@ from activations.passes.pooling import Recorder, bags
 from activations.sites import SITES, choose_points
 from activations.tokens.alignment import align
 from activations.tokens.queries import Procedure
+from activations.writing import BackgroundWriter
 from probe import PairprobeError
 
 GB = 1 << 30

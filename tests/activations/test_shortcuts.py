@@ -1,5 +1,8 @@
 """Every fast path against its slow twin, and the check that falls back where they differ."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -138,6 +141,25 @@ def test_full_logits_never_exist(fresh, architecture):
         scores = probe.score(model, [("他" + "!" * 50, "她" + "@" * 50)])
     largest = max(event.self_cpu_memory_usage for event in profile.events())
     assert 0 < largest < len(scores.tokens) * 250_000 * 4 / 10
+
+
+LONG_MASKED_PAIR = """
+import re, sys, probe
+scores = probe.score(probe.load_model(sys.argv[1], device="cpu"), [("他" + "!" * 349, "她")])
+peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(scores.frame["tokens_good"][0], peak)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its peak memory from /proc")
+def test_a_long_masked_sentence_with_a_large_vocabulary_fits_in_memory(fresh, tmp_path):
+    """Its full logits would take 122 GB."""
+    sizes = {"vocab_size": 250_000, "max_position_embeddings": 360, "num_hidden_layers": 1}
+    for part in fresh("xlm-roberta", **sizes):
+        part.save_pretrained(tmp_path)
+    printed = subprocess.check_output([sys.executable, "-c", LONG_MASKED_PAIR, tmp_path])
+    tokens, peak = map(int, printed.split())
+    assert tokens == 350 and peak < 2e9
 
 
 @pytest.mark.parametrize(

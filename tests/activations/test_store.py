@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import probe
-from activations.files import exclusive
+from activations.writing import exclusive
 from probe import Pair, PairprobeError, Region
 from probe.scoring import caching
 

@@ -67,6 +67,14 @@ def test_gpt2_has_one_bos_no_added_space_and_counts_tokens():
     assert characters["surprisal"].sum() == pytest.approx(69.981, abs=0.002)
 
 
+def test_blimps_identical_pairs_tie_among_others(shared):
+    blimp = probe.load_suite(f"blimp={shared / 'data' / 'blimp'}")
+    chosen = [p for i, p in enumerate(blimp) if p.sentence_good == p.sentence_bad or i % 2000 == 0]
+    frame = probe.score(load(GPT2), probe.Suite(chosen)).frame
+    identical = frame["sentence_good"] == frame["sentence_bad"]
+    assert identical.sum() == 7 and list(frame["outcome"] == "tie") == list(identical)
+
+
 def test_a_longer_neighbour_changes_neither_score_nor_activations(tmp_path):
     found = []
     for name, other in (

@@ -6,8 +6,8 @@ import pytest
 from matplotlib import pyplot
 
 import probe
-from activations.files import exclusive
 from activations.models.network import Network
+from activations.writing import exclusive
 from probe import PairprobeError
 from probe.patching import measuring
 from probe.probing import job as probing

@@ -1,6 +1,5 @@
-"""Write files so that a crash or a second writer cannot damage finished work."""
+"""One writer to a folder at a time, and writing that overlaps computing."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,23 +8,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from paradigms.errors import StorageError, first_line
-
-
-@contextmanager
-def published(path: Path) -> Iterator[Path]:
-    """A scratch path to write, which replaces `path` in one step if the block succeeds."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise _cannot_write(path, error) from error
-    finally:
-        if draft.exists():
-            draft.unlink()
+from paradigms.errors import StorageError
+from paradigms.files import cannot_write
 
 
 @contextmanager
@@ -40,7 +24,7 @@ def exclusive(folder: Path) -> Iterator[None]:
             f"Another run is writing to {folder}: wait for it, or choose another folder."
         ) from None
     except OSError as error:
-        raise _cannot_write(folder, error) from error
+        raise cannot_write(folder, error) from error
     try:
         yield
     finally:
@@ -69,8 +53,3 @@ class BackgroundWriter(ThreadPoolExecutor):
     def _wait(self) -> None:
         if self._last is not None:
             self._last.result()
-
-
-def _cannot_write(path: Path, error: OSError) -> StorageError:
-    cause = os.strerror(error.errno) if error.errno else first_line(error)
-    return StorageError(f"Cannot write to {path} ({cause}): mend that, or choose another folder.")
