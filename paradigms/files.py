@@ -1,6 +1,7 @@
 """Write files so that a crash cannot damage finished work."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,12 @@ def published(path: Path) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it names a visible file within a folder, on any system."""
+    plain = re.fullmatch(r'(?!\.)[^\\/:*?"<>|\x00-\x1f\ud800-\udfff]+', name)
+    return plain is not None and len(name.encode()) <= 240
 
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:

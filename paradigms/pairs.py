@@ -1,10 +1,10 @@
 """A minimal pair."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from paradigms.errors import DataError
+from paradigms.errors import DataError, as_list
 from paradigms.regions import RESERVED_NAMES, Region, Span, cut
 
 SIDES = ("good", "bad")
@@ -23,6 +23,9 @@ class Pair:
     none are given. `mirror` is the `pair_id` of a pair of the same paradigm with the opposite
     targets; samples and probe folds keep the two together. `critical` is the span, in the good and
     in the bad sentence, that can be scored alone.
+
+    `target` names the region that makes the difference, and `cue` the regions that decide which
+    target is right. `features` has values to probe for, each as one text or as (good, bad).
     """
 
     sentence_good: str
@@ -34,6 +37,9 @@ class Pair:
     regions: tuple[Region, ...] = ()
     mirror: str | None = None
     critical: tuple[Span, Span] | None = None
+    cue: tuple[str, ...] = ()
+    target: str | None = None
+    features: Mapping[str, tuple[str, str]] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pair_id", str(self.pair_id))
@@ -46,6 +52,10 @@ class Pair:
         if self.regions:
             _check_regions(self)
         object.__setattr__(self, "regions", tuple(self.regions or cut(*self.sentences)))
+        if self.cue or self.target:
+            object.__setattr__(self, "cue", _checked_cue(self))
+        if self.features:
+            object.__setattr__(self, "features", _checked_features(self))
 
     @property
     def sentences(self) -> tuple[str, str]:
@@ -69,7 +79,16 @@ class Pair:
         """Everything about the pair, as JSON types."""
         regions = [{"name": r.name, "good": list(r.good), "bad": list(r.bad)} for r in self.regions]
         critical = self.critical and dict(zip(SIDES, map(list, self.critical), strict=True))
-        return {**self.to_row(), "regions": regions, "mirror": self.mirror, "critical": critical}
+        features = {k: dict(zip(SIDES, both, strict=True)) for k, both in self.features.items()}
+        return {
+            **self.to_row(),
+            "regions": regions,
+            "mirror": self.mirror,
+            "critical": critical,
+            "cue": list(self.cue),
+            "target": self.target,
+            "features": features or None,
+        }
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Pair":
@@ -87,6 +106,7 @@ class Pair:
         critical: Any = record.get("critical")
         if isinstance(critical, Mapping):
             critical = tuple(critical.get(side) for side in SIDES)
+        row |= {name: record[name] for name in ("cue", "target", "features") if record.get(name)}
         return cls(**row, regions=regions, mirror=record.get("mirror"), critical=critical)
 
 
@@ -106,6 +126,37 @@ def _checked_critical(pair: Pair) -> tuple[Span, Span]:
         if not 0 <= start < end <= len(sentence):
             raise DataError(f"The critical region of {pair.label} is empty, or outside it.")
     return good, bad
+
+
+def _checked_cue(pair: Pair) -> tuple[str, ...]:
+    cue: Any = pair.cue
+    named = as_list(cue) if isinstance(cue, str | list | tuple) else [cue]
+    known = [region.name for region in pair.regions]
+    for name in [*named, pair.target] if pair.target else named:
+        if name not in known:
+            raise DataError(
+                f"The cue and target of {pair.label} must be among its regions "
+                f"({', '.join(known)}), and {name!r} is not."
+            )
+    return tuple(named)
+
+
+def _checked_features(pair: Pair) -> dict[str, tuple[str, str]]:
+    def both(value: Any) -> tuple[str, str]:
+        if isinstance(value, Mapping):
+            value = [value[side] for side in SIDES]
+        good, bad = (value, value) if isinstance(value, str | int) else value
+        if not (isinstance(good, str | int) and isinstance(bad, str | int)):
+            raise TypeError
+        return str(good), str(bad)
+
+    try:
+        return {str(name): both(v) for name, v in pair.features.items() if v is not None}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise DataError(
+            f'The features of {pair.label} must be as in {{"gender": "male"}}, or '
+            '{"gender": {"good": "male", "bad": "female"}}.'
+        ) from None
 
 
 def _check_sentence(sentence: object, subject: str) -> None:
@@ -134,13 +185,13 @@ def _check_regions(pair: Pair) -> None:
             f"{', '.join(RESERVED_NAMES)}."
         )
     for side, sentence in enumerate(pair.sentences):
-        spans = [region.spans[side] for region in pair.regions]
-        covered = [0] * len(sentence)
-        for start, end in spans:
+        reached, amiss = 0, ""
+        for start, end in sorted(region.bad if side else region.good for region in pair.regions):
             if not 0 <= start <= end <= len(sentence):
                 raise DataError(f"A region of {pair.label} lies outside the sentence.")
-            covered[start:end] = [count + 1 for count in covered[start:end]]
-        if any(n != 1 for n, char in zip(covered, sentence, strict=True) if not char.isspace()):
+            amiss += sentence[reached:start] + sentence[start : min(end, reached)]
+            reached = max(reached, start, end)
+        if (amiss + sentence[reached:]).strip():
             raise DataError(
                 f"The regions of {pair.label} must cover each character of the {SIDES[side]} "
                 "sentence exactly once."

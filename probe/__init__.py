@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from activations.models.loading import load_model
     from activations.models.model import Model
     from activations.store.reader import ActivationStore, open_activations
+    from paradigms.generating import generate
     from paradigms.loading import load_suite
     from paradigms.pairs import Pair
     from paradigms.regions import Region
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from probe.patching.result import Effects
     from probe.probing.job import sweep
     from probe.probing.result import Probes
+    from probe.probing.surface import surface_baseline
     from probe.reporting.export import export
     from probe.runs.result import Study, open_run
     from probe.runs.whole_study import study
@@ -29,9 +31,11 @@ if TYPE_CHECKING:
     from probe.scoring.result import Scores
     from probe.scoring.score import score
     from probe.scoring.unigrams import Unigrams, count_unigrams, load_unigrams
+    from probe.validation import Agreement, agreement, write_sheets
 
 __all__ = [
     "ActivationStore",
+    "Agreement",
     "Comparison",
     "Effects",
     "LengthBias",
@@ -45,10 +49,12 @@ __all__ = [
     "Study",
     "Suite",
     "Unigrams",
+    "agreement",
     "check",
     "compare",
     "count_unigrams",
     "export",
+    "generate",
     "load_model",
     "load_suite",
     "load_unigrams",
@@ -57,11 +63,14 @@ __all__ = [
     "patch",
     "score",
     "study",
+    "surface_baseline",
     "sweep",
+    "write_sheets",
 ]
 
 _HOMES = {
     "ActivationStore": "activations.store.reader",
+    "Agreement": "probe.validation",
     "Comparison": "probe.scoring.comparison",
     "Effects": "probe.patching.result",
     "LengthBias": "probe.scoring.length_bias",
@@ -73,10 +82,12 @@ _HOMES = {
     "Study": "probe.runs.result",
     "Suite": "paradigms.suite",
     "Unigrams": "probe.scoring.unigrams",
+    "agreement": "probe.validation",
     "check": "probe.scoring.data_check",
     "compare": "probe.scoring.comparison",
     "count_unigrams": "probe.scoring.unigrams",
     "export": "probe.reporting.export",
+    "generate": "paradigms.generating",
     "load_model": "activations.models.loading",
     "load_suite": "paradigms.loading",
     "load_unigrams": "probe.scoring.unigrams",
@@ -85,7 +96,9 @@ _HOMES = {
     "patch": "probe.patching.job",
     "score": "probe.scoring.score",
     "study": "probe.runs.whole_study",
+    "surface_baseline": "probe.probing.surface",
     "sweep": "probe.probing.job",
+    "write_sheets": "probe.validation",
 }
 
 if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.

@@ -63,10 +63,10 @@ class Result(ABC):
     def _draw(self, figure: "Figure") -> None: ...
 
 
-def provenance(model: Mapping[str, Any], suite: Suite, **settings: object) -> dict[str, Any]:
+def provenance(model: Mapping[str, Any] | None, suite: Suite, **settings: object) -> dict[str, Any]:
     names = list(dict.fromkeys(pair.suite for pair in suite))
     return {
-        "model": dict(model),
+        "model": model and dict(model),
         "data": {"suites": names, "pairs": len(suite), "fingerprint": suite.fingerprint},
         "settings": settings,
         "libraries": dict(_library_versions()),

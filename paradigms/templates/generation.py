@@ -1,137 +1,91 @@
-"""Draw distinct pairs from a template. Each slot becomes a region."""
+"""Draw distinct pairs from a template."""
 
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
 
 from paradigms.errors import DataError, warn
 from paradigms.pairs import Pair
-from paradigms.regions import Region, Span
-from paradigms.templates.schema import Choice, Template, Word
+from paradigms.templates.drawing import DeadEnd, Drawn, draw
+from paradigms.templates.grammar import Sentence, Template
+from paradigms.templates.layout import regions, written
 
+PAIRS = 300
 # This many draws in a row without a new pair are taken to mean that there are no more.
-_PATIENCE = 2000
-
-Filling = dict[str, Word]
-Options = dict[tuple[str, int], tuple[Choice, list[Word]]]
+_PATIENCE = 3000
 
 
-class _DeadEnd(Exception):
-    """No word fits a slot, given the words already drawn. Its argument is the slot."""
+def generate_pairs(template: Template, *, suite: str, count: int, seed: int = 0) -> list[Pair]:
+    """`count` pairs in which no sentence occurs twice; fewer, with a warning, if that is all.
 
-
-def generate(
-    template: Template,
-    lexicon: Sequence[Word],
-    *,
-    suite: str,
-    paradigm: str,
-    count: int,
-    seed: int = 0,
-) -> list[Pair]:
-    """`count` pairs in which no sentence occurs twice; fewer, with a warning, if that is all."""
-    options = _options(template, lexicon, paradigm)
-    rng = random.Random(f"{seed}/{paradigm}")
+    A pair and its mirror come together, so a crossed template rounds an odd `count` up. Under one
+    seed, a smaller `count` gives the first pairs of a larger one.
+    """
+    rng = random.Random(f"{seed}/{template.name}")
     pairs: list[Pair] = []
     seen: set[str] = set()
-    failures, obstacle = 0, "its good and bad sentences are the same"
-    while len(pairs) < count and failures < _PATIENCE:
-        failures += 1
+    obstacles: Counter[str] = Counter()
+    while len(pairs) < count and obstacles.total() < _PATIENCE:
         try:
-            fillings = _draw(options, rng)
-        except _DeadEnd as dead_end:
-            obstacle = f"no word of slot {dead_end} meets its `agree` and `disagree`"
-            continue
-        good, bad, regions = _lay_out(template, fillings)
-        if good != bad and seen.isdisjoint((good, bad)):
-            seen |= {good, bad}
-            failures = 0
-            pairs.append(
-                Pair(
-                    suite=suite,
-                    paradigm=paradigm,
-                    phenomenon=template.phenomenon,
-                    pair_id=str(len(pairs)),
-                    sentence_good=good,
-                    sentence_bad=bad,
-                    regions=regions,
-                )
-            )
+            pairs += _new_pairs(template, draw(template.draws, rng), suite, len(pairs), seen)
+            obstacles.clear()
+        except DeadEnd as dead_end:
+            obstacles[str(dead_end)] += 1
     if not pairs:
-        raise DataError(f"Template {paradigm} yields no pair: {obstacle}.")
+        raise DataError(f"{template.origin} yields no pair: {obstacles.most_common(1)[0][0]}.")
     if len(pairs) < count:
-        warn(f"Template {paradigm} yields {len(pairs)} distinct pairs, not the {count} asked for.")
+        warn(
+            f"{template.origin} gave {len(pairs)} pairs that share no sentence, not the {count} "
+            f"asked for, and then none in {_PATIENCE:,} draws: add words for more."
+        )
     return pairs
 
 
-def _options(template: Template, lexicon: Sequence[Word], paradigm: str) -> Options:
-    options = {}
-    for name, slot in template.slots.items():
-        for side, choice in enumerate((slot.good, slot.bad)):
-            if choice is None:
-                continue
-            words = [Word(text, {}) for text in choice.words] or [
-                word
-                for word in lexicon
-                if all(word.features.get(f, set()) & set(v) for f, v in choice.where.items())
-            ]
-            if not words:
-                raise DataError(
-                    f"Template {paradigm}, slot {name}: no word of the lexicon has {choice.where}."
-                )
-            options[name, side] = choice, words
-    return options
+def _new_pairs(
+    template: Template, drawn: Mapping[str, Drawn], suite: str, first_id: int, seen: set[str]
+) -> list[Pair]:
+    laid_out = [[written(template, side, drawn) for side in pair] for pair in template.pairs]
+    texts = [text for pair in laid_out for text, _ in pair]
+    if not all(map(str.strip, texts)):
+        raise DeadEnd("a sentence is empty")
+    if len(set(texts)) < len(texts):
+        raise DeadEnd("two of its sentences are the same")
+    if template.equal_length and any(len(good) != len(bad) for (good, _), (bad, _) in laid_out):
+        raise DeadEnd("its sentences must be equally long, and are not")
+    if not seen.isdisjoint(texts):
+        raise DeadEnd("a sentence has been used")
+    seen.update(texts)
+    pairs = []
+    for index, ((good, good_spans), (bad, bad_spans)) in enumerate(laid_out):
+        own = regions(good_spans, bad_spans)
+        critical = next((region.spans for region in own if region.name == template.target), None)
+        try:
+            pair = Pair(
+                suite=suite,
+                paradigm=template.name,
+                phenomenon=template.phenomenon,
+                pair_id=str(first_id + index),
+                sentence_good=good,
+                sentence_bad=bad,
+                regions=own,
+                mirror=str(first_id + 1 - index) if len(laid_out) == 2 else None,
+                critical=critical if critical and all(a < b for a, b in critical) else None,
+                cue=template.cue,
+                target=template.target,
+                features=_features(template, template.pairs[index], drawn),
+            )
+        except DataError as error:
+            raise DataError(f"{template.origin}: {error}") from None
+        pairs.append(pair)
+    return pairs
 
 
-def _draw(options: Options, rng: random.Random) -> tuple[Filling, Filling]:
-    """Constraints look at the words of the same sentence, and no lexicon word is used twice."""
-    good: Filling = {}
-    bad: Filling = {}
-    for (name, side), (choice, words) in options.items():
-        filling = bad if side else good
-        taken = {word.text for word in (*good.values(), *bad.values()) if word.features}
-        fitting = [w for w in words if _fits(w, choice, filling) and w.text not in taken]
-        if not fitting:
-            raise _DeadEnd(name)
-        filling[name] = bad[name] = rng.choice(fitting)
-    return good, bad
-
-
-def _fits(word: Word, choice: Choice, filling: Filling) -> bool:
-    for constraints, must_share in ((choice.agree, True), (choice.disagree, False)):
-        for feature, slot in constraints.items():
-            mine, theirs = word.features.get(feature), filling[slot].features.get(feature)
-            if not mine or not theirs or bool(mine & theirs) != must_share:
-                return False
-    return True
-
-
-def _lay_out(
-    template: Template, fillings: tuple[Filling, Filling]
-) -> tuple[str, str, tuple[Region, ...]]:
-    good_order, bad_order = template.orders
-    good, good_spans = _join(good_order, fillings[0], template.separator)
-    bad, bad_spans = _join(bad_order, fillings[1], template.separator)
-    names = _insert_missing(good_order, good_spans, bad_order)
-    _insert_missing(bad_order, bad_spans, good_order)
-    return good, bad, tuple(Region(name, good_spans[name], bad_spans[name]) for name in names)
-
-
-def _join(order: list[str], filling: Filling, separator: str) -> tuple[str, dict[str, Span]]:
-    sentence, spans = "", {}
-    for name in order:
-        text = filling[name].text
-        sentence += separator if sentence and text else ""
-        spans[name] = len(sentence), len(sentence) + len(text)
-        sentence += text
-    return sentence, spans
-
-
-def _insert_missing(order: list[str], spans: dict[str, Span], other: list[str]) -> list[str]:
-    """Give each slot that only the other sentence has an empty span after its neighbour there."""
-    names = list(order)
-    for index, name in enumerate(other):
-        if name not in spans:
-            point = spans[other[index - 1]][1] if index else 0
-            spans[name] = point, point
-            names.insert(names.index(other[index - 1]) + 1 if index else 0, name)
-    return names
+def _features(
+    template: Template, sides: tuple[Sentence, Sentence], drawn: Mapping[str, Drawn]
+) -> dict[str, tuple[str, str]]:
+    features = {}
+    for region, feature in template.record:
+        good, bad = ("/".join(sorted(drawn[side[region]].head.values(feature))) for side in sides)
+        if good and bad:
+            features[f"{region}.{feature}"] = good, bad
+    return features

@@ -1,17 +1,39 @@
-"""The TOML formats of templates and lexicons. They are data: nothing in them is evaluated."""
+"""The shape of our TOML templates and lexicons."""
 
-import tomllib
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from paradigms.errors import DataError, first_line
+from paradigms.templates.words import LENGTH, WORD
 
+VERSION = 1
 LEXICON_FILE = "lexicon.toml"
 
-Values = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+def _as_texts(value: Any) -> Any:
+    """One value stands for a list of one, and `person = 3` or `animate = true` for its text."""
+    values = value if isinstance(value, list) else [value]
+    return [str(one).lower() if isinstance(one, int) else one for one in values]
+
+
+def _as_names(value: Any) -> Any:
+    return value.split() if isinstance(value, str) else value
+
+
+def _as_choices(value: Any) -> Any:
+    items = value if isinstance(value, list) else [value]
+    if items and not any(isinstance(item, dict) for item in items):
+        return [{"words": items}]
+    return [item if isinstance(item, dict) else {"words": item} for item in items]
+
+
+def _as_sides(value: Any) -> Any:
+    sided = isinstance(value, dict) and value.keys() & {"good", "bad", "mirror"}
+    return value if sided else {"good": value}
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_texts), Field(min_length=1)]
+Names = Annotated[list[str], BeforeValidator(_as_names)]
 
 
 class _Strict(BaseModel):
@@ -19,108 +41,81 @@ class _Strict(BaseModel):
 
 
 class Choice(_Strict):
-    """Literal `words`, or the lexicon's words with the features in `where`.
-
-    `agree` and `disagree` map a feature to the slot with which the word must, or must not, share
-    a value. A word that lacks the feature does neither.
-    """
-
-    words: Values = []
-    where: dict[str, Values] = {}
-    agree: dict[str, str] = {}
-    disagree: dict[str, str] = {}
+    words: Texts = []
+    where: dict[str, Texts] = {}
+    phrase: str | None = None
+    same: str | None = None
+    agree: dict[str, Texts] = {}
+    disagree: dict[str, Texts] = {}
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if bool(self.words) == bool(self.where):
-            raise ValueError("give either `words` or `where`")
+        if bool(self.words) + bool(self.where or self.phrase) + bool(self.same) != 1:
+            raise ValueError("give one of `words`, `where`, `phrase` and `same`")
+        if self.same and (self.agree or self.disagree):
+            raise ValueError("`same` takes another slot's words: put the constraints on that slot")
         return self
+
+
+Choices = Annotated[list[Choice], BeforeValidator(_as_choices), Field(min_length=1)]
 
 
 class Slot(_Strict):
-    """One choice for both sentences, or with `bad` another one for the bad sentence."""
+    good: Choices
+    bad: Choices | None = None
+    mirror: Choices | None = None
 
-    good: Choice
-    bad: Choice | None = None
 
-
-def _spell_out(slot: object) -> object:
-    sides = slot if isinstance(slot, dict) and "good" in slot else {"good": slot}
-    return {side: v if isinstance(v, dict) else {"words": v} for side, v in sides.items()}
+Slots = dict[str, Annotated[Slot, BeforeValidator(_as_sides)]]
 
 
 class Template(_Strict):
-    """A paradigm. `good` and `bad` list slots in order; `bad` defaults to the same order."""
-
     format: Literal[1]
-    phenomenon: str
-    contrast: str
-    example: str
-    separator: str = ""
-    good: list[str] = Field(min_length=1)
-    bad: list[str] | None = None
-    slots: dict[str, Annotated[Slot, BeforeValidator(_spell_out)]]
+    phenomenon: str = ""
+    contrast: str = ""
+    example: str = ""
+    gloss: str = ""
+    separator: Literal["", " "] = ""
+    capitalise: bool = False
+    equal_length: bool = False
+    good: Annotated[Names, Field(min_length=1)]
+    bad: Annotated[Names, Field(min_length=1)] | None = None
+    cue: Names = []
+    target: str | None = None
+    record: Names = []
+    slots: Slots
 
-    @property
-    def orders(self) -> tuple[list[str], list[str]]:
-        return self.good, self.bad or self.good
+
+class Form(_Strict):
+    order: Annotated[Names, Field(min_length=1)]
+    head: str | None = None
+    slots: Slots
+
+
+class Group(BaseModel):
+    """Every other key is a feature of all its words."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Texts]
+    words: list[Texts]
+    forms: dict[str, Texts] = {}
 
     @model_validator(mode="after")
-    def _slots_are_known(self) -> Self:
-        for order in self.orders:
-            if unknown := [name for name in order if name not in self.slots]:
-                raise ValueError(f"slot {unknown[0]} is used but not defined")
-            if len(set(order)) < len(order):
-                raise ValueError("a slot is used twice in one sentence")
-        defined: set[str] = set()
-        for name, slot in self.slots.items():
-            for choice in filter(None, (slot.good, slot.bad)):
-                if later := {*choice.agree.values(), *choice.disagree.values()} - defined:
-                    raise ValueError(f"slot {name} refers to {min(later)}: define that one first")
-            defined.add(name)
+    def _is_consistent(self) -> Self:
+        if own := {WORD, LENGTH} & {*self.forms, *(self.model_extra or {})}:
+            raise ValueError(f"every word has the feature `{min(own)}` by itself: use another name")
+        if twice := self.forms.keys() & (self.model_extra or {}):
+            raise ValueError(f"`{min(twice)}` is given for the group and in `forms`: keep one")
+        sizes = {len(values) for values in self.forms.values()} or {1}
+        for forms in self.words:
+            if sizes != {len(forms)}:
+                raise ValueError(
+                    f"{forms} needs one word for each value of each feature in `forms`"
+                )
         return self
 
 
-class _Group(BaseModel):
-    """Words that have the same features: every key but `words` is one."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Values]
-    words: list[str]
-
-
-class _Lexicon(_Strict):
+class Lexicon(_Strict):
     format: Literal[1]
-    group: list[_Group]
-
-
-@dataclass(frozen=True)
-class Word:
-    text: str
-    features: dict[str, frozenset[str]]
-
-
-def read_template(path: Path) -> Template:
-    return _read(path, Template)
-
-
-def read_lexicon(path: Path) -> list[Word]:
-    return [
-        Word(text, {name: frozenset(values) for name, values in (group.model_extra or {}).items()})
-        for group in _read(path, _Lexicon).group
-        for text in group.words
-    ]
-
-
-Schema = TypeVar("Schema", bound=BaseModel)
-
-
-def _read(path: Path, schema: type[Schema]) -> Schema:
-    try:
-        return schema.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise DataError(f"{path}: {place + ': ' if place else ''}{fault['msg']}.") from None
-    except (OSError, ValueError) as error:
-        raise DataError(f"Cannot read {path}: {first_line(error)}.") from None
+    group: list[Group] = []
+    phrase: dict[str, Annotated[list[Form], Field(min_length=1)]] = {}

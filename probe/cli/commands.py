@@ -7,6 +7,7 @@ import typer
 from probe.cli.data_commands import benchmarks, check, pairs, unigrams
 from probe.cli.model_commands import patch, score, study
 from probe.cli.run_commands import compare, export, report, sweep
+from probe.cli.template_commands import agreement, edit, generate, sheet
 
 app = typer.Typer(
     help="Score minimal pairs with a language model, and find where it encodes the contrast.",
@@ -18,6 +19,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Analyses": [study, score, sweep, patch],
     "Results": [report, export, compare],
     "Data": [pairs, check, benchmarks, unigrams],
+    "Making pairs": [generate, edit, sheet, agreement],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

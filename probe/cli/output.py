@@ -16,6 +16,7 @@ from probe.reporting.findings import HEADINGS, LEGEND, as_text
 from probe.runs.result import Study
 from probe.scoring.comparison import Comparison
 from probe.scoring.result import Scores
+from probe.validation import Agreement
 
 _MOST_ROWS = 24
 
@@ -32,7 +33,7 @@ def show_scores(scores: Scores, out: Path) -> None:
     if len(table) > table["suite"].nunique():
         table = pd.concat([scores.accuracy("suite").assign(phenomenon="all"), table])
     rows = [
-        [f"{r.suite}/{r.phenomenon}", f"{r.accuracy:.3f} [{r.low:.3f}, {r.high:.3f}]"]
+        [f"{r.suite}/{r.phenomenon}", _share(r.accuracy, r.low, r.high)]
         + ["–" if pd.isna(r.human) else f"{r.human:.3f}"]
         + [str(count) for count in (r.paradigms, r.pairs, r.ties)]
         for r in table.itertuples()
@@ -79,6 +80,31 @@ def show_problems(problems: pd.DataFrame, pairs: int) -> None:
     print(f"{len(problems.drop_duplicates(KEY_COLUMNS)):,} of {pairs:,} pairs have a problem.")
 
 
+def show_surface(table: pd.DataFrame) -> None:
+    rows = [
+        [r.paradigm, str(r.pairs), "yes" if r.crossed else "no", _share(r.accuracy, r.low, r.high)]
+        for r in table.itertuples()
+    ]
+    _table(["Paradigm", "Pairs", "Crossed", "Surface baseline [95%]"], rows, most=len(rows))
+
+
+def show_agreement(agreement: Agreement) -> None:
+    rows = [
+        [f"{r.suite}/{r.paradigm}", _share(r.agreement, r.low, r.high)]
+        + ["–" if pd.isna(r.majority) else f"{r.majority:.2f}"]
+        + [str(count) for count in (r.pairs, r.speakers, r.undecided, r.blank)]
+        for r in agreement.frame.itertuples()
+    ]
+    headings = ["Paradigm", "Agreement [95%]", "Majority", "Pairs", "Speakers", "?", "Blank"]
+    _table(headings, rows, most=len(rows))
+    rows = [
+        [r.speaker, f"{r.agreement:.2f}", f"{r.chose_a:.2f}", str(r.answers)]
+        for r in agreement.speakers.itertuples()
+    ]
+    _table(["Speaker", "Agreement", "Chose A", "Answers"], rows, most=len(rows))
+    print(f"Mean agreement over paradigms: {agreement.frame['agreement'].mean():.3f}")
+
+
 def show_probes(probes: Probes, out: Path) -> None:
     rows = [
         [r.scope_name, f"{r.site}, {r.position}", f"{r.model:.2f} ({r.peak_layer})"]
@@ -99,18 +125,22 @@ def show_effects(effects: Effects, out: Path) -> None:
     print(f"Effects: {out / 'effects.parquet'}")
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> None:
+def _share(value: float, low: float, high: float) -> str:
+    return "–" if pd.isna(value) else f"{value:.3f} [{low:.3f}, {high:.3f}]"
+
+
+def _table(headings: list[str], rows: list[list[str]], *, most: int = _MOST_ROWS) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(Text(heading), overflow="fold")
-    for row in rows[:_MOST_ROWS]:
+    for row in rows[:most]:
         table.add_row(*map(Text, row))  # Text, since a name may look like rich's markup.
     console = Console()
     if not console.is_terminal:
         console.width = 200
     console.print(table)
-    if len(rows) > _MOST_ROWS:
-        print(f"And {len(rows) - _MOST_ROWS} more rows.")
+    if len(rows) > most:
+        print(f"And {len(rows) - most} more rows.")
 
 
 def _lines(lines: list[str]) -> None:

@@ -54,7 +54,7 @@ def make_folds(
     pairs: Sequence[Pair], scope: Scope, split: Split, *, count: int, seed: int
 ) -> Folds:
     if split == "pair":
-        return _by_pair(pairs, count, seed)
+        return by_pair(pairs, count, seed)
     units = np.unique([pair.paradigm for pair in pairs], return_inverse=True)[1]
     if split == "paradigm":
         if len(set(units)) < 2:
@@ -67,7 +67,7 @@ def make_folds(
     return Folds([(_unseen(pairs, test), np.flatnonzero(test)) for test in held_out], units)
 
 
-def _by_pair(pairs: Sequence[Pair], count: int, seed: int) -> Folds:
+def by_pair(pairs: Sequence[Pair], count: int, seed: int) -> Folds:
     units = _linked(pairs)
     if (found := len(set(units))) < count:
         raise CannotSplit(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from rich.cells import cell_len
 
 from paradigms.errors import OptionError, StorageError, first_line, one_of
 from paradigms.files import published, refuse_existing
@@ -80,9 +81,14 @@ def _write_xlsx(tables: Tables, path: Path) -> None:
                 sheet.write_string(0, column, heading, bold)
                 for row, value in enumerate(frame.iloc[:, column].tolist(), start=1):
                     _write_cell(sheet, row, column, value)
-                wide = heading.startswith("sentence") or heading in ("paradigm", "phenomenon")
-                sheet.set_column(column, column, 36 if wide else len(heading) + 4)
+                sheet.set_column(column, column, _width(heading, frame.iloc[:, column]))
             sheet.freeze_panes(1, 0)
+
+
+def _width(heading: str, values: pd.Series) -> int:
+    """Enough to show a column's text whole, within reason."""
+    texts = {value for value in values if isinstance(value, str)}
+    return min(100, max(map(cell_len, [heading, *texts])) + 4)
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:

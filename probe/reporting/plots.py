@@ -24,21 +24,31 @@ DIVERGING = colormaps["RdBu_r"].with_extremes(bad="#cccccc")
 
 
 def draw_accuracy(figure: Figure, accuracy: pd.DataFrame) -> None:
-    figure.set_size_inches(6.4, 1.0 + 0.3 * len(accuracy))
-    axes = figure.subplots()
-    rows, value = np.arange(len(accuracy)), accuracy["accuracy"]
-    errors = [value - accuracy["low"], accuracy["high"] - value]
-    colour = _LINES["model"][0]
-    axes.errorbar(value, rows, xerr=errors, fmt="o", color=colour, capsize=3, label="model")
+    axes = _draw_shares(figure, accuracy, "accuracy", "phenomenon")
     if accuracy["human"].notna().any():
+        rows = np.arange(len(accuracy))
         axes.plot(accuracy["human"], rows, "D", c="#D55E00", markersize=4, label="humans")
         figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=8)
-    axes.axvline(0.5, color="#888888", linewidth=0.8)
-    names = accuracy["suite"] + " / " + accuracy["phenomenon"]
-    axes.set_yticks(rows, names, parse_math=False)
-    axes.set(xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlabel("Accuracy, mean over paradigms, with 95% interval")
+
+
+def draw_agreement(figure: Figure, table: pd.DataFrame) -> None:
+    axes = _draw_shares(figure, table, "agreement", "paradigm")
+    axes.set_xlabel("Agreement with the labels, with 95% interval")
+
+
+def _draw_shares(figure: Figure, table: pd.DataFrame, column: str, level: str) -> Axes:
+    figure.set_size_inches(6.4, 1.0 + 0.3 * len(table))
+    axes = figure.subplots()
+    rows, value = np.arange(len(table)), table[column]
+    errors = [value - table["low"], table["high"] - value]
+    colour = _LINES["model"][0]
+    axes.errorbar(value, rows, xerr=errors, fmt="o", color=colour, capsize=3, label="model")
+    axes.axvline(0.5, color="#888888", linewidth=0.8)
+    axes.set_yticks(rows, table["suite"] + " / " + table[level], parse_math=False)
+    axes.set(xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
+    return axes
 
 
 def draw_length_bias(figure: Figure, table: pd.DataFrame) -> None:

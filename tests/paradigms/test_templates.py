@@ -1,8 +1,8 @@
 from collections import Counter
 
 import pytest
-
 from paradigms.builtin import SUITES
+
 from paradigms.templates.generation import generate
 from paradigms.templates.schema import read_lexicon, read_template
 from probe import PairprobeError, PairprobeWarning, load_suite

@@ -1,0 +1,64 @@
+"""What the page shows of a template or a lexicon that is being typed, as JSON types."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from paradigms.errors import PairprobeWarning
+from paradigms.pairs import Pair
+from paradigms.suite import Suite
+from paradigms.templates.generation import PAIRS, generate_pairs
+from paradigms.templates.lexicon import Lexicon
+from paradigms.templates.native import parse_template
+from paradigms.templates.words import LENGTH, WORD
+
+# Gives a table with `accuracy`, `low` and `high` for each paradigm.
+Baseline = Callable[[Suite], Any]
+
+_SHOWN = 20
+
+_lexicon = lru_cache(maxsize=2)(Lexicon)
+
+
+def of_template(
+    name: str, text: str, lexicon: str, seed: int, baseline: Baseline
+) -> dict[str, Any]:
+    """The first of the pairs that `generate` would give, and the baseline on all of them."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", PairprobeWarning)
+        paradigm = name.removesuffix(".toml")
+        template = parse_template(text, _lexicon(lexicon), name=paradigm, origin=name)
+        pairs = generate_pairs(template, suite="preview", count=PAIRS, seed=seed)
+        surface = baseline(Suite(pairs))[["accuracy", "low", "high"]].iloc[0].tolist()
+    return {
+        "count": len(pairs),
+        "crossed": len(template.pairs) > 1,
+        "surface": None if math.isnan(surface[0]) else surface,
+        "pairs": [[_pieces(pair, side) for side in (0, 1)] for pair in pairs[:_SHOWN]],
+        "warnings": [str(one.message) for one in caught if one.category is PairprobeWarning],
+    }
+
+
+def of_lexicon(text: str) -> dict[str, Any]:
+    lexicon = _lexicon(text)
+    words = [
+        [word.text, {k: sorted(v) for k, v in word.features.items() if k not in (WORD, LENGTH)}]
+        for word in lexicon.words
+    ]
+    return {"words": words, "phrases": lexicon.phrases}
+
+
+def _pieces(pair: Pair, side: int) -> list[dict[str, Any]]:
+    """The regions of one sentence, in its own order."""
+    return [
+        {
+            "region": region.name,
+            "text": pair.texts(region)[side],
+            "differs": len(set(pair.texts(region))) > 1,
+            "cue": region.name in pair.cue,
+            "target": region.name == pair.target,
+        }
+        for region in sorted(pair.regions, key=lambda region: region.spans[side])
+    ]

@@ -1,0 +1,137 @@
+"""Blind forced-choice sheets for speakers: what to show, and what they answered.
+
+A sheet holds sentences and nothing else. There is no key to keep or to mix up: an answer finds its
+pair again by the two sentences.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from paradigms.errors import DataError, warn
+from paradigms.fingerprints import fingerprint
+from paradigms.pairs import Pair
+from paradigms.readers.decoding import decode
+from paradigms.readers.documents import Document
+from paradigms.readers.grids import HEADER_WITHIN, Line
+from paradigms.readers.spreadsheets import sheet_lines
+from paradigms.readers.text import cell_lines, lines_of
+from paradigms.suite import Suite
+
+HEADINGS = ("item", "sentence_A", "sentence_B", "better (A, B or ?)", "comment")
+_COLUMNS = ("sentence_a", "sentence_b", "better", "comment")
+
+
+class Answer(NamedTuple):
+    pair: Pair
+    choice: Literal["A", "B", "?", ""]
+    outcome: Literal["agrees", "disagrees", "undecided", "blank"]
+    comment: str
+
+
+def chosen_pairs(suite: Suite, count: int, *, seed: int) -> list[list[Pair]]:
+    """`count` of each paradigm. A pair's mirror would give the design away, and is left out."""
+    if identical := sum(len(set(pair.sentences)) == 1 for pair in suite):
+        warn(f"{identical} pair(s) have one sentence twice, so cannot be judged, and are left out.")
+    seen: set[frozenset[str]] = set()
+
+    def unit(pair: Pair) -> str:
+        return fingerprint(seed, pair.paradigm, min(pair.pair_id, pair.mirror or pair.pair_id))
+
+    chosen = []
+    for indices in suite.groups("paradigm").values():
+        own: list[Pair] = []
+        for _, group in groupby(sorted((suite[index] for index in indices), key=unit), unit):
+            mirrors = list(group)
+            pair = mirrors[len(own) % len(mirrors)]  # In turn, so that both targets are judged.
+            if len(shown := frozenset(pair.sentences)) == 2 and shown not in seen:
+                seen.add(shown)
+                own.append(pair)
+            if len(own) == count:
+                break
+        chosen.append(own)
+    if not seen:
+        raise DataError("No pair has two different sentences: check the data.")
+    return chosen
+
+
+def sheet_rows(chosen: Sequence[Sequence[Pair]], *, seed: int, speaker: int) -> list[list[Any]]:
+    """In an order of the speaker's own, with the good sentence first in half of each paradigm."""
+    shown = []
+    for own in chosen:
+        ranks = sorted((fingerprint(seed, speaker, pair.key), pair.sentences) for pair in own)
+        first = int(fingerprint(ranks), 16)
+        shown += [both[:: (-1) ** ((first + at) % 2)] for at, (_, both) in enumerate(ranks)]
+    shown.sort(key=lambda both: fingerprint(seed, speaker, "order", sorted(both)))
+    return [[item, *both, None, None] for item, both in enumerate(shown, start=1)]
+
+
+class Answers:
+    """Reads filled sheets against the pairs that they were drawn from."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._pairs: dict[frozenset[str], dict[tuple[str, ...], Pair]] = defaultdict(dict)
+        for pair in suite:  # A judgement holds for each paradigm that has these sentences, once.
+            alike = self._pairs[frozenset(map(_as_shown, pair.sentences))]
+            alike.setdefault((*pair.key[:2], pair.sentence_good), pair)
+
+    def read(self, document: Document) -> Iterator[Answer]:
+        places: dict[frozenset[str], str] = {}
+        for where, (first, second, written, comment) in _rows(document):
+            shown = frozenset(map(_as_shown, (first, second)))
+            if shown not in self._pairs or len(shown) < 2:
+                raise DataError(
+                    f"{where} has sentences that are no pair of the data: restore them, or give "
+                    "the data that the sheet was drawn from."
+                )
+            if (earlier := places.setdefault(shown, where)) != where:
+                raise DataError(f"{where} repeats {earlier}: give each speaker a file.")
+            choice: Any = unicodedata.normalize("NFKC", written).strip().upper()
+            if choice not in ("A", "B", "?", ""):
+                raise DataError(f"{where} has the answer {written!r}: write A, B or ?.")
+            for pair in self._pairs[shown].values():
+                good = "A" if _as_shown(pair.sentence_good) == _as_shown(first) else "B"
+                outcomes: Any = {good: "agrees", "?": "undecided", "": "blank"}
+                yield Answer(pair, choice, outcomes.get(choice, "disagrees"), comment)
+
+
+def _as_shown(sentence: str) -> str:
+    """Without the apostrophe by which a CSV file keeps a sentence from being run as a formula."""
+    guarded = sentence[:1] == "'" and sentence[1:].lstrip()[:1] in tuple("=+-@＝＋－＠")
+    return sentence[guarded:]
+
+
+def _rows(document: Document) -> Iterator[Line]:
+    """The cells of `_COLUMNS`, under the header of each table that has one."""
+    found = False
+    for lines in _tables(document):
+        for start, (_, cells) in enumerate(lines[:HEADER_WITHIN]):
+            if columns := _columns(cells):
+                found = True
+                for where, row in lines[start + 1 :]:
+                    texts = dict(enumerate(map(str, row)))
+                    yield where, [texts.get(column, "") for column in columns]
+                break
+    if not found:
+        raise DataError(
+            f"{document.name} is no validation sheet: it needs the columns "
+            f"{', '.join(HEADINGS[1:4])}."
+        )
+
+
+def _tables(document: Document) -> list[list[Line]]:
+    if document.data.startswith(b"PK\x03\x04"):
+        return list(sheet_lines(document, None).values())
+    text = decode(document.name, document.data, None)
+    number, header = next(((n, s) for n, s in lines_of(text) if "sentence_a" in s.lower()), (0, ""))
+    delimiter = next((mark for mark in "\t;" if mark in header), ",")
+    return [list(cell_lines(document.name, text, delimiter, after=number - 1))] if header else []
+
+
+def _columns(cells: Sequence[Any]) -> list[int] | None:
+    names = [str(cell).lower().partition("(")[0].strip() for cell in cells]
+    if not set(_COLUMNS[:3]) <= set(names):
+        return None
+    return [names.index(name) if name in names else -1 for name in _COLUMNS]

@@ -1,0 +1,154 @@
+"""What a template says, whichever format it was written in. It is data, and nothing is run."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from paradigms.errors import DataError, suggest, warn
+from paradigms.templates.words import Where, Words, described
+
+# Far beyond real phrases. Without them, a few lines could expand without end.
+MOST_PHRASE_WORDS, MOST_PHRASE_DEPTH = 200, 20
+
+
+@dataclass(frozen=True)
+class Tie:
+    """A word must `share` a value of `feature` with the `other` draw's word, or must share none."""
+
+    feature: str
+    other: str
+    share: bool
+
+    def __str__(self) -> str:
+        return f"{'agrees' if self.share else 'disagrees'} in {self.feature} with {self.other}"
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """One of `words`, or one of the forms of a `phrase`, whose head then bears the ties.
+
+    `within` constrains a phrase's items by their index, and its head by None.
+    """
+
+    words: Words = field(default_factory=Words)
+    phrase: tuple["Form", ...] = ()
+    within: Mapping[int | None, Where] = field(default_factory=dict)
+    ties: tuple[Tie, ...] = ()
+
+    @cached_property
+    def heads(self) -> Words:
+        if not self.phrase:
+            return self.words
+        choices = (choice for form in self.phrase for choice in form.draws[form.head])
+        return heads_of(choices).where(self.within.get(None, {}))
+
+    @cached_property
+    def most_words(self) -> int:
+        sizes = (
+            sum(max(choice.most_words for choice in form.draws[name]) for name in form.order)
+            for form in self.phrase
+        )
+        return max(sizes, default=1)
+
+    @cached_property
+    def depth(self) -> int:
+        choices = (c for form in self.phrase for draw in form.draws.values() for c in draw)
+        return max((choice.depth + 1 for choice in choices), default=0)
+
+
+# Each draw, by its name, takes one of its choices with equal chance.
+Draws = Mapping[str, tuple[Choice, ...]]
+# The regions of a sentence, in order, and the draw that fills each.
+Sentence = Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One way to build a phrase."""
+
+    draws: Draws
+    order: Sequence[str]
+    head: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Template:
+    """`pairs` holds a good and a bad sentence, and in a crossed template their mirrors too.
+
+    `record` lists the (region, feature) whose values each pair carries.
+    """
+
+    name: str
+    origin: str
+    phenomenon: str
+    draws: Draws
+    pairs: Sequence[tuple[Sentence, Sentence]]
+    separator: str = ""
+    capitalise: bool = False
+    equal_length: bool = False
+    cue: tuple[str, ...] = ()
+    target: str | None = None
+    record: Sequence[tuple[str, str]] = ()
+
+    def __post_init__(self) -> None:
+        check_draws(self.draws, self.origin)
+
+
+class Phrases:
+    """Builds each phrase when it is first named, and refuses one that holds itself."""
+
+    def __init__(self, names: Collection[str], build: Callable[[str], tuple[Form, ...]]) -> None:
+        self._names, self._build = names, build
+        self._built: dict[str, tuple[Form, ...]] = {}
+        self._open: list[str] = []
+
+    def forms(self, name: str, place: str) -> tuple[Form, ...]:
+        if name not in self._names:
+            hint = suggest(name, self._names) if self._names else "define it in the lexicon."
+            raise DataError(f"{place}: there is no phrase {name}: {hint}")
+        if name in self._open:
+            cycle = " > ".join([*self._open[self._open.index(name) :], name])
+            raise DataError(f"{place}: phrase {name} holds itself ({cycle}): write out each depth.")
+        if name not in self._built and len(self._open) < MOST_PHRASE_DEPTH:
+            self._open.append(name)
+            try:
+                forms = self._build(name)
+            finally:
+                self._open.pop()
+            whole = Choice(phrase=forms)
+            if whole.most_words <= MOST_PHRASE_WORDS and whole.depth <= MOST_PHRASE_DEPTH:
+                self._built[name] = forms
+        if name not in self._built:
+            raise DataError(
+                f"{place}: phrase {name} goes past {MOST_PHRASE_WORDS} words, or "
+                f"{MOST_PHRASE_DEPTH} phrases within phrases: make it smaller."
+            )
+        return self._built[name]
+
+
+def heads_of(choices: Iterable[Choice]) -> Words:
+    return Words(dict.fromkeys(word for choice in choices for word in choice.heads))
+
+
+def matching(words: Words, wanted: Where, place: str) -> Words:
+    if not (found := words.where(wanted)):
+        raise DataError(f"{place}: {words.unknown(wanted) or f'no word has {described(wanted)}.'}")
+    return found
+
+
+def check_draws(draws: Draws, place: str) -> None:
+    """Name a constraint that no two words satisfy. If its slot has other choices, only warn."""
+    for name, choices in draws.items():
+        faults = [_fault(choice, draws) for choice in choices]
+        if all(faults):
+            raise DataError(f"{place}, slot {name}: {faults[0]}: loosen that, or add words.")
+        for fault in filter(None, faults):
+            warn(f"{place}, slot {name}: one alternative is never drawn, since {fault}.")
+
+
+def _fault(choice: Choice, draws: Draws) -> str | None:
+    for tie in choice.ties:
+        values = {word.values(tie.feature) for word in heads_of(draws[tie.other])}
+        if not any(choice.heads.sharing(tie.feature, own, share=tie.share) for own in values):
+            return f"none of its words {tie}"
+    return None

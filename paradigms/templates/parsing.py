@@ -1,0 +1,73 @@
+"""Read a template's file and check its shape, with the place of any fault."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from paradigms.errors import DataError, first_line
+from paradigms.templates.schema import VERSION
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+MOST_BYTES = 1 << 24  # ZhoBLiMP's lexicon is 50 kB.
+_PLAINER = {"missing": "this is missing", "extra_forbidden": "there is no such key"}
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise DataError(f"{path} has more than {MOST_BYTES:,} bytes: is it a template?")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text: save it as that.") from None
+    except OSError as error:
+        raise DataError(f"Cannot read {path} ({error.strerror}): check the path.") from None
+
+
+def from_toml(text: str, schema: type[Schema], origin: str) -> Schema:
+    try:
+        content = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{origin} is not valid TOML: {first_line(error)}.") from None
+    if isinstance(version := content.get("format"), int) and version > VERSION:
+        raise DataError(
+            f"{origin} is in format {version}, newer than {VERSION}: upgrade pairprobe."
+        )
+    if version is None:
+        raise DataError(f"{origin} must start with the line: format = {VERSION}")
+    return shaped(content, schema, origin)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {first_line(error)}.") from None
+
+
+def shaped(content: Any, schema: type[Schema], origin: str) -> Schema:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        fault = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        why = _PLAINER.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        raise DataError(f"{origin}{_place(content, fault['loc'])}: {why}.") from None
+
+
+def _place(content: Any, location: tuple[str | int, ...]) -> str:
+    """The keys as they were written, without those that a short form leaves out."""
+    keys = []
+    for key in location:
+        if isinstance(content, dict) and key in content:
+            keys.append(str(key))
+        elif isinstance(content, list) and isinstance(key, int) and key < len(content):
+            keys.append(f"no. {key + 1}")
+        else:
+            if key == location[-1] and isinstance(key, str) and isinstance(content, dict):
+                keys.append(key)
+            continue
+        content = content[key]
+    return f", {' > '.join(keys)}" if keys else ""

@@ -1,0 +1,98 @@
+"""From the slots of our own format, in a template or a phrase, to draws."""
+
+from collections.abc import Sequence
+
+from paradigms.errors import DataError, suggest
+from paradigms.templates import schema
+from paradigms.templates.grammar import Choice, Draws, Phrases, Tie, matching
+from paradigms.templates.words import Word, Words
+
+
+class Slots:
+    """A draw goes by its slot's name, or by `name.bad` or `name.mirror` for its second."""
+
+    def __init__(self, slots: schema.Slots, words: Words, phrases: Phrases, place: str) -> None:
+        self._slots, self._words, self._phrases, self._place = slots, words, phrases, place
+        self._crossed = any(slot.mirror for slot in slots.values())
+        self._written = {
+            name + suffix: choices
+            for name, slot in slots.items()
+            for suffix, choices in (("", slot.good), (".bad", slot.bad), (".mirror", slot.mirror))
+            if choices
+        }
+        if odd := [name for name in slots if not name.isidentifier()]:
+            raise DataError(f"{place}: name the slot {odd[0]!r} with letters, digits and _ alone.")
+        self.draws: Draws = {
+            name: tuple(self._choice(name, choice) for choice in choices)
+            for name, choices in self._written.items()
+            if self._source(name) == name
+        }
+
+    def require(self, names: Sequence[str], key: str) -> None:
+        for name in names:
+            if name not in self._slots:
+                hint = suggest(name, self._slots)
+                raise DataError(f"{self._place}: `{key}` names {name}, which is no slot: {hint}")
+            if names.count(name) > 1:
+                raise DataError(
+                    f"{self._place}: `{key}` has the slot {name} twice. To repeat its words, add a "
+                    f'slot with same = "{name}".'
+                )
+
+    def require_used(self, names: Sequence[str]) -> None:
+        for name in self._slots.keys() - set(names):
+            raise DataError(f"{self._place}: slot {name} stands nowhere: use it or remove it.")
+
+    def filler(self, name: str, *sides: str) -> str:
+        """The draw of the first of `sides` that the slot has, or else of `good`."""
+        own = (f"{name}.{side}" for side in sides)
+        return self._source(next((key for key in own if key in self._written), name))
+
+    def _source(self, key: str) -> str:
+        """The draw itself, or the one whose words it repeats."""
+        choices, place = self._written[key], f"{self._place}, slot {key}"
+        same = next((choice.same for choice in choices if choice.same), None)
+        if same is None:
+            return key
+        if len(choices) > 1:
+            raise DataError(f"{place}: `same` cannot be one of several alternatives.")
+        source, *more = self._named(key, same)
+        if more:
+            raise DataError(f"{place} repeats {same}, which changes: give it a `mirror` too.")
+        if any(choice.same for choice in self._written[source]):
+            raise DataError(f"{place}: {same} is itself a repeat: name the slot that is drawn.")
+        return source
+
+    def _named(self, key: str, name: str) -> list[str]:
+        """A slot that is the same in a pair and its mirror must suit the words of both."""
+        if (plain := name.removesuffix(".good")) not in self._written:
+            hint = suggest(name, self._written)
+            raise DataError(f"{self._place}, slot {key}: there is no slot {name}: {hint}")
+        own = self._slots[key.partition(".")[0]]
+        if not self._crossed or own.bad or own.mirror:
+            return [plain]
+        return [plain, *(k for k in (f"{name}.mirror", f"{name}.bad") if k in self._written)]
+
+    def _choice(self, key: str, choice: schema.Choice) -> Choice:
+        place = f"{self._place}, slot {key}"
+        ties = tuple(
+            Tie(feature, self._source(other), share)
+            for constraints, share in ((choice.agree, True), (choice.disagree, False))
+            for feature, names in constraints.items()
+            for name in names
+            for other in self._named(key, name)
+        )
+        if any(tie.other == key for tie in ties):
+            raise DataError(f"{place} is tied to itself: name another slot.")
+        if choice.words:
+            return Choice(words=Words(map(Word.of, choice.words)), ties=ties)
+        wanted = {feature: frozenset(values) for feature, values in choice.where.items()}
+        if choice.phrase:
+            forms = self._phrases.forms(choice.phrase, place)
+            matching(Choice(phrase=forms).heads, wanted, f"{place}, as the head of its phrase")
+            return Choice(phrase=forms, within={None: wanted}, ties=ties)
+        if not self._words:
+            raise DataError(f"{place}: `where` needs words: list them in {schema.LEXICON_FILE}.")
+        if unknown := self._words.unknown(wanted):
+            raise DataError(f"{place}: {unknown}")
+        return Choice(words=matching(self._words, wanted, place), ties=ties)
