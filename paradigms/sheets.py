@@ -5,12 +5,13 @@ pair again by the two sentences.
 """
 
 import unicodedata
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from paradigms.errors import DataError, warn
+from paradigms.errors import DataError, PairprobeWarning, warn
 from paradigms.fingerprints import fingerprint
 from paradigms.pairs import Pair
 from paradigms.readers.decoding import decode
@@ -124,7 +125,9 @@ def _rows(document: Document) -> Iterator[Line]:
 def _tables(document: Document) -> list[list[Line]]:
     if document.data.startswith(b"PK\x03\x04"):
         return list(sheet_lines(document, None).values())
-    text = decode(document.name, document.data, None)
+    with warnings.catch_warnings():  # Of an unsure encoding. Under a wrong one, no pair is found.
+        warnings.simplefilter("ignore", PairprobeWarning)
+        text = decode(document.name, document.data, None)
     number, header = next(((n, s) for n, s in lines_of(text) if "sentence_a" in s.lower()), (0, ""))
     delimiter = next((mark for mark in "\t;" if mark in header), ",")
     return [list(cell_lines(document.name, text, delimiter, after=number - 1))] if header else []

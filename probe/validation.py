@@ -15,7 +15,7 @@ from paradigms.loading import load_suite
 from paradigms.pairs import COLUMNS
 from paradigms.readers.documents import Document, documents
 from paradigms.sheets import HEADINGS, Answers, chosen_pairs, sheet_rows
-from probe.intervals import clustered_share
+from probe.intervals import wilson
 from probe.reporting.export import export
 from probe.results import Result, provenance
 
@@ -29,8 +29,9 @@ Place = str | os.PathLike[str]
 class Agreement(Result):
     """`frame` has a row per paradigm, `speakers` one per sheet, and `answers` one per answer.
 
-    `agreement` is the share of answers that chose the good sentence; an undecided one does not
-    agree, and a blank is no answer. Its interval covers the sampling of pairs, for these speakers.
+    `agreement` is the share of answers that chose the good sentence, as a mean over pairs; an
+    undecided one does not agree, and a blank is no answer. Its interval covers the sampling of
+    pairs, for these speakers.
     `majority` is the share of pairs on which more than half of the answers agree.
     """
 
@@ -122,14 +123,14 @@ def _documents(sheets: Place | Iterable[Place]) -> list[Document]:
 
 def _of_paradigm(answers: pd.DataFrame) -> dict[str, Any]:
     given = answers[answers["outcome"] != "blank"]
-    agrees = (given["outcome"] == "agrees").astype(float)
-    pairs = given["pair_id"].factorize()[0]
-    estimate = clustered_share(agrees.to_numpy(), pairs) if len(given) else (np.nan,) * 3
+    shares = (given["outcome"] == "agrees").groupby(given["pair_id"]).mean()
+    # Pairs are the units: however many speakers agree on five, that says little of a sixth.
+    estimate = wilson(float(shares.mean()), len(shares)) if len(shares) else (np.nan,) * 3
     return {
         **answers.iloc[0][COLUMNS[:3]],
         **dict(zip(("agreement", "low", "high"), estimate, strict=True)),
-        "majority": (agrees.groupby(pairs).mean() > 0.5).mean(),
-        "pairs": given["pair_id"].nunique(),
+        "majority": (shares > 0.5).mean(),
+        "pairs": len(shares),
         "speakers": given["speaker"].nunique(),
         "answers": len(given),
         "undecided": int((given["outcome"] == "undecided").sum()),

@@ -6,6 +6,7 @@ import matplotlib
 import pytest
 
 import probe
+from probe.cli.app import run
 from tests import tiny
 
 matplotlib.use("Agg")
@@ -16,6 +17,15 @@ def no_benchmark_downloads(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PAIRPROBE_MIRROR", "unreachable:")
     monkeypatch.setenv("PAIRPROBE_CACHE", str(tmp_path_factory.getbasetemp() / "no-cache"))
     monkeypatch.delenv("PAIRPROBE_DATA", raising=False)
+
+
+@pytest.fixture
+def command(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        return run([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return call
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
+import probe
 from experiments import length_bias, published_figures
-from paradigms.templates.schema import read_template
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,13 +32,16 @@ def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, writte
     assert (tmp_path / written).is_file()
 
 
-def test_the_documented_template(tmp_path):
-    (tmp_path / "t.toml").write_text(blocks("docs/data.md", "toml")[0], encoding="utf-8")
-    assert read_template(tmp_path / "t.toml").slots["subject"].bad.disagree
+def test_the_documented_templates(tmp_path):
+    names = ["negation", "lexicon", "gender"]
+    for name, text in zip(names, blocks("docs/templates.md", "toml"), strict=True):
+        (tmp_path / f"{name}.toml").write_text(text, encoding="utf-8")
+    suite = probe.generate(tmp_path, pairs=20)
+    assert probe.surface_baseline(suite)["crossed"].tolist() == [True, False] and len(suite) == 40
 
 
 def test_held_out_paradigms(model_folder, tmp_path, monkeypatch, capsys):
-    arguments = ["zh", "ba", tmp_path, "--model", model_folder("bert"), "--sample", 5]
+    arguments = ["zh", "npi", tmp_path, "--model", model_folder("bert"), "--sample", 5]
     monkeypatch.setattr(sys, "argv", ["script", *map(str, arguments)])
     runpy.run_path(str(ROOT / "experiments" / "held_out_paradigms.py"), run_name="__main__")
     table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col="layer")
@@ -46,7 +49,7 @@ def test_held_out_paradigms(model_folder, tmp_path, monkeypatch, capsys):
 
 
 def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):
-    sizes = ["--width", 64, "--layers", 1, "--sample", 2, "--repeats", 1]
+    sizes = ["--width", 64, "--layers", 1, "--sample", 1, "--repeats", 1]
     arguments = ["--only", "random", "--minicons", tmp_path / "absent", *sizes]
     monkeypatch.setattr(sys, "argv", ["benchmarks", *map(str, arguments)])
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -57,7 +60,7 @@ def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):
 
 
 def test_the_replications(model_folder, tmp_path, monkeypatch, capsys):
-    figure = published_figures.Figure("zh", str(model_folder("bert")), 2, 0.5, ties_correct=True)
+    figure = published_figures.Figure("zh", str(model_folder("bert")), 1, 0.5, ties_correct=True)
     monkeypatch.setattr(published_figures, "FIGURES", [figure])
     monkeypatch.setattr(length_bias, "SWEEPS", [figure[:3]])
     tables = []

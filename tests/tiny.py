@@ -61,7 +61,7 @@ SLOWER = ("gemma2", "mistral", "bloom")
 
 
 def _corpus():
-    pairs = [pair.sentences for pair in load_suite("zh", sample=30)]
+    pairs = [pair.sentences for pair in load_suite("zh", phenomena=["anaphor", "ba"], sample=10)]
     return [sentence for pair in (*PAIRS.values(), *pairs) for sentence in pair]
 
 

@@ -29,7 +29,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--backend")
     offline = parser.add_argument_group("--only random: a random-weight Llama, with no network")
-    offline.add_argument("--sample", type=int, default=300, help="pairs of each built-in paradigm")
+    offline.add_argument("--sample", type=int, default=180, help="pairs of each ba paradigm")
     offline.add_argument("--width", type=int, default=2048)
     offline.add_argument("--layers", type=int, default=16)
     return parser.parse_args()

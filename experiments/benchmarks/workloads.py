@@ -41,7 +41,7 @@ def bert() -> Workload:
 
 def random_llama(folder: Path, *, rival: str, sample: int, width: int, layers: int) -> Workload:
     """Needs no network or data. At width 2,048 and 16 layers it has 1.2 billion parameters."""
-    suite = probe.load_suite("zh", sample=sample)
+    suite = probe.load_suite("zh", phenomena="ba", sample=sample)
     characters = sorted({char for pair in suite for char in "".join(pair.sentences)})
     vocabulary = {token: index for index, token in enumerate(["<s>", *characters])}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))

@@ -10,6 +10,9 @@ import probe
 from paradigms.fingerprints import fingerprint
 from probe.cli import options as o
 
+_FIRST_LOOK = ["anaphor_gender", "anaphor_number", "anaphor_c_command"]
+_FIRST_LOOK += ["ba_bei_animacy", "ba_stative_verb", "ba_transitivity"]
+
 
 def study(
     model: o.ModelName = o.DEFAULT_MODEL,
@@ -44,10 +47,10 @@ def study(
 ) -> None:
     """Score, cache, probe, patch and report.
 
-    Without --data this is a first look at the built-in anaphor and ba paradigms: of each it caches 100 pairs, scores 20 and patches 4. With --data it patches 20 a paradigm, and with --data or --sample it scores all that it caches.
+    Without --data this is a first look at six built-in anaphor and ba paradigms: of each it caches 100 pairs, scores 20 and patches 4. With --data it patches 20 a paradigm, and with --data or --sample it scores all that it caches.
     """  # noqa: E501 (a line break would show in the help)
     if not data:
-        phenomena = phenomena if paradigms or phenomena else ["anaphor", "ba"]
+        paradigms = paradigms if paradigms or phenomena else _FIRST_LOOK
         if sample is None:
             sample, score_sample = 100, _or(score_sample, 20)
     patch_sample = _or(patch_sample, 20 if data else 4)

@@ -73,7 +73,10 @@ def short_of_memory(model, monkeypatch, *, most):
 def test_scoring_backs_off_when_memory_runs_out(
     tiny_model, architecture, backend, monkeypatch, tmp_path
 ):
-    model, suite = tiny_model(architecture, backend), probe.load_suite("zh", sample=8)
+    model, suite = (
+        tiny_model(architecture, backend),
+        probe.load_suite("zh", phenomena="ba", sample=4),
+    )
 
     def results(name):
         scores = probe.score(model, suite, cache=tmp_path / name, untrained=False, score_sample=2)

@@ -34,7 +34,7 @@ HEADERS = st.sampled_from(
     [("sentence_good", "sentence_bad"), ("Good Sentence", "BAD SENTENCE"), ("合法句", "不合法句")]
 )
 
-SIMPLIFIED = [pair.sentences for pair in load_suite("zh", sample=5)]
+SIMPLIFIED = [pair.sentences for pair in load_suite("zh", sample=1)]
 TRADITIONAL = [
     ("哥哥把那些書賣掉了。", "哥哥把那些書賣。"),
     ("媽媽總是責怪她自己。", "媽媽總是責怪他自己。"),

@@ -8,9 +8,9 @@ def keys(suite):
 
 
 def test_selection_is_a_union_in_any_letter_case():
-    suite = load_suite("zh", phenomena="BA", paradigms=["Anaphor_Gender"])
-    assert suite.paradigms == ["anaphor_gender", "ba_bare_verb", "ba_negation", "ba_versus_bei"]
-    assert suite["BA_NEGATION"].paradigms == ["ba_negation"]
+    suite = load_suite("zh", phenomena="PASSIVE", paradigms=["Anaphor_Gender"])
+    assert suite.paradigms == ["anaphor_gender", "passive_intransitive", "passive_negation"]
+    assert suite["PASSIVE_NEGATION"].paradigms == ["passive_negation"]
 
 
 def test_a_phenomenon_answers_to_an_unambiguous_first_word():

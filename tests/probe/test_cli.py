@@ -11,18 +11,8 @@ import pandas as pd
 import pytest
 
 import probe
-from probe.cli.app import run
 
-DATA = ["--data", "zh", "--phenomenon", "ANAPHOR", "--sample", "6"]
-
-
-@pytest.fixture
-def command(capsys):
-    def call(*arguments):
-        capsys.readouterr()
-        return run([str(argument) for argument in arguments]), *capsys.readouterr()
-
-    return call
+DATA = ["--data", "zh", "--phenomenon", "NPI", "--sample", "10"]
 
 
 def installed(*arguments, **options):
@@ -33,7 +23,7 @@ def installed(*arguments, **options):
 def test_a_study_needs_no_data_or_folder(command, model_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, out, err = command(
-        "study", "--model", model_folder("bert"), "--sample", 6, "--patch-sample", 1
+        "study", "--model", model_folder("bert"), "--sample", 10, "--patch-sample", 1
     )
     assert status == 0 and out.count("preview (1 pair)") == 6
     assert Path(out.splitlines()[-1].removeprefix("Report: ")).is_file()

@@ -120,7 +120,14 @@ def test_slots_outside_a_causal_edit_keep_their_names(tokenizer_for):
     tokenizer = tokenizer_for("bert")
     model = probe.load_model(tiny.build("gpt2", tokenizer), tokenizer=tokenizer)
     effects = probe.patch(model, probe.load_suite("zh", paradigms="ba_negation", sample=2))
-    assert list(effects.frame["region"].unique()) == ["subject", "edit", "verb", "end", "all"]
+    assert list(effects.frame["region"].unique()) == [
+        "subject",
+        "time",
+        "edit",
+        "verb",
+        "end",
+        "all",
+    ]
 
 
 def test_pairs_without_a_metric_are_counted_and_punctuation_is_flagged(tiny_model):

@@ -74,14 +74,20 @@ def test_noise_shared_by_a_pair_gives_chance(planted):
 
 
 def test_a_label_that_is_one_word_is_solved_by_the_surface(planted):
-    suite = probe.load_suite("zh", paradigms="ba_versus_bei", sample=60)
+    suite = probe.load_suite("zh", paradigms="ba_resumptive_pronoun", sample=60)
     assert curves(probe.sweep(planted(suite, noise(suite, 0)))).loc[0, "surface"] > 0.97
 
 
-def test_the_built_in_anaphors_are_not(planted):
-    suite = probe.load_suite("zh", phenomena="anaphor")
-    frame = probe.sweep(planted(suite, noise(suite, 0, layers=1))).frame
-    assert frame.query("features == 'surface'")["accuracy"].max() < 0.6
+def test_the_surface_baseline_alone_is_that_of_a_sweep(planted):
+    suite = probe.load_suite("zh", paradigms=["anaphor_gender", "npi_scope"], sample=20)
+    frame = probe.sweep(planted(suite, noise(suite, 0, layers=1)), seed=3).frame
+    measures = ["accuracy", "low", "high", "pair_accuracy"]
+    alone = probe.surface_baseline(suite, seed=3)
+    assert (
+        alone[measures].values.tolist()
+        == frame.query("features == 'surface'")[measures].values.tolist()
+    )
+    assert alone["crossed"].tolist() == [True, False]
 
 
 @pytest.mark.parametrize("split", ["paradigm", "phenomenon"])
@@ -143,7 +149,7 @@ def test_heads_and_regions_but_not_a_region_that_one_side_lacks(tiny_model, tmp_
         tiny_model("bert"), suite, cache=tmp_path, sites="head", layers=[1], pooling="region"
     )
     store = probe.open_activations(tmp_path)
-    assert "complement" not in store.positions
+    assert "result" not in store.positions
     frame = probe.sweep(store, positions=["negation"]).frame
     assert set(frame["scope_name"]) == {"ba_negation"}
     assert frame.groupby("features")["head"].agg(sorted).tolist() == [[0, 1, 2, 3]] * 4

@@ -1,0 +1,106 @@
+"""The suites zh and en."""
+
+import re
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_score
+
+from paradigms.checks import warn_of_likely_slips
+from paradigms.generating import BUILT_IN, SUITES
+from probe import load_suite
+
+TEMPLATES = {
+    (name, path.stem): tomllib.loads(path.read_text(encoding="utf-8"))
+    for name in BUILT_IN
+    for path in sorted((SUITES / name).glob("*.toml"))
+    if path.stem != "lexicon"
+}
+CROSSED = [key for key, template in TEMPLATES.items() if "cue" in template]
+
+
+def texts(pair, name):
+    return next(pair.texts(region) for region in pair.regions if region.name == name)
+
+
+@pytest.mark.parametrize(
+    ("name", "fingerprint"), [("zh", "46d0a2f75e95f2f0"), ("en", "cd3dc0d32bee84f0")]
+)
+def test_the_pairs_never_change(name, fingerprint):
+    """Published results and stored runs name them by id. New sentences need a new paradigm."""
+    assert load_suite(name).fingerprint == fingerprint
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_each_paradigm_has_300_pairs_and_no_sentence_has_both_labels(name):
+    suite = load_suite(name)
+    warn_of_likely_slips(suite)
+    for indices in suite.groups("paradigm").values():
+        assert len({text for index in indices for text in suite[index].sentences}) == 600
+    assert not {pair.sentence_good for pair in suite} & {pair.sentence_bad for pair in suite}
+
+
+def test_the_coverage_and_that_the_manual_lists_it():
+    page = (Path(__file__).parents[2] / "docs" / "suites.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| (yes|) ?\| (.*) \|$", page, re.M)
+    assert sorted(rows) == sorted(
+        (key[1], "yes" * (key in CROSSED), template["example"].replace("*", r"\*"))
+        for key, template in TEMPLATES.items()
+    )
+    assert all(template["contrast"] and template["gloss"] for template in TEMPLATES.values())
+    crossed = Counter(TEMPLATES[key]["phenomenon"] for key in CROSSED if key[0] == "zh")
+    assert crossed.total() >= 12 and min(crossed["anaphor"], crossed["ba"]) >= 3
+
+
+def character_ngram_accuracy(pairs):
+    """Shares no code with our own baseline."""
+    sentences = [text for pair in pairs for text in pair.sentences]
+    counts = CountVectorizer(analyzer="char", ngram_range=(1, 2)).fit_transform(sentences)
+    labels, mirrors = np.tile([1, 0], len(pairs)), np.arange(len(sentences)) // 4
+    folds = GroupKFold(5)
+    return cross_val_score(LogisticRegression(), counts, labels, groups=mirrors, cv=folds).mean()
+
+
+@pytest.mark.parametrize(("name", "paradigm"), CROSSED)
+def test_character_ngrams_do_not_solve_a_crossed_paradigm(name, paradigm):
+    assert character_ngram_accuracy(load_suite(name)[paradigm]) <= 0.6
+
+
+def test_they_do_solve_a_plain_one():
+    assert character_ngram_accuracy(load_suite("zh")["ba_negation"]) > 0.95
+
+
+def is_female(noun):
+    return any(char in noun for char in "姐妹妈奶婶母婆嫂女太") != noun.endswith("夫") or (
+        noun in ("姑姑", "陈阿姨")
+    )
+
+
+@pytest.mark.parametrize(
+    ("paradigm", "antecedent", "attractor"),
+    [
+        ("anaphor_gender", "subject", None),
+        ("anaphor_c_command", "gender", "possessor"),
+        ("anaphor_locality", "subject", "attractor"),
+        *((f"anaphor_attractor_{at}", "subject", "attractor") for at in ("near", "middle", "far")),
+    ],
+)
+def test_the_good_reflexive_suits_the_antecedent_and_the_bad_one_the_attractor(
+    paradigm, antecedent, attractor
+):
+    for pair in load_suite("zh")[paradigm]:
+        female = is_female(texts(pair, antecedent)[0])
+        assert texts(pair, "pronoun") == (("她", "他") if female else ("他", "她"))
+        assert not attractor or is_female(texts(pair, attractor)[0]) != female
+
+
+@pytest.mark.parametrize(("at", "gaps"), [("near", {4}), ("middle", {9}), ("far", {12, 13})])
+def test_attractors_stand_at_their_stated_distance(at, gaps):
+    suite = load_suite("zh")[f"anaphor_attractor_{at}"]
+    spans = [{region.name: region.good for region in pair.regions} for pair in suite]
+    assert {own["pronoun"][0] - own["attractor"][1] for own in spans} == gaps

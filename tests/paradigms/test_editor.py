@@ -1,0 +1,110 @@
+"""What the editor's server allows, and what it refuses."""
+
+import json
+import signal
+import subprocess
+import sys
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+
+def ask(url, action, headers=None, method="POST", **body):
+    address = urlsplit(url)
+    connection = HTTPConnection(address.hostname, address.port, timeout=60)
+    content = json.dumps(body).encode() if method == "POST" else None
+    connection.request(method, action, content, {"X-Token": address.fragment, **(headers or {})})
+    response = connection.getresponse()
+    answer = json.loads(response.read())
+    connection.close()
+    return response.status, answer
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://other.invalid"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Host": "other.invalid", "Origin": "http://other.invalid"},
+        {"Host": "127.0.0.1.other.invalid"},
+        {"X-Token": ""},
+        {"X-Token": "é"},
+    ],
+)
+def test_only_its_own_page_is_answered(editor, tmp_path, headers):
+    assert editor.server_address[0] == "127.0.0.1"
+    assert ask(editor.url, "/list", headers)[0] == 403
+    assert ask(editor.url, "/save", headers, name="new.toml", text="x")[0] == 403
+    assert not (tmp_path / "mine" / "new.toml").exists()
+    assert ask(editor.url, "/save", name="new.toml", text="x")[0] == 200
+
+
+def test_it_reads_and_writes_only_templates_in_its_folder(editor, tmp_path):
+    outside = tmp_path / "outside.toml"
+    outside.write_text("kept")
+    (tmp_path / "mine" / "link.toml").symlink_to(outside)
+    before = contents(tmp_path)
+    names = [
+        "../outside.toml",
+        str(outside),
+        "..\\a.toml",
+        "a/b.toml",
+        ".a.toml",
+        "a.py",
+        "a\0.toml",
+    ]
+    for name in [*names, "", "长" * 100 + ".toml"]:
+        assert ask(editor.url, "/save", name=name, text="x")[0] == 422, name
+        assert ask(editor.url, "/open", name=name)[0] == 422, name
+    opened = ask(editor.url, "/open", name="link.toml")[1]
+    assert ask(editor.url, "/save", name="link.toml", text="x", version=opened["version"])[0] == 422
+    assert ask(editor.url, "/../server.py", method="GET")[0] == 404
+    assert contents(tmp_path) == before
+    (tmp_path / "mine" / ".new.toml.draft").symlink_to(outside)
+    assert ask(editor.url, "/save", name="new.toml", text="x")[0] == 200
+    assert outside.read_text() == "kept"
+
+
+def test_a_file_that_changed_on_disk_is_never_replaced(editor, tmp_path):
+    path = tmp_path / "mine" / "npi_ever.toml"
+
+    def save(version):
+        return ask(editor.url, "/save", name=path.name, text="ours", version=version)
+
+    first = ask(editor.url, "/open", name=path.name)[1]["version"]
+    assert save(None)[0] == 409
+    status, answer = save(first)
+    assert status == 200 and path.read_text() == "ours"
+    assert save(first)[0] == 409  # As from a second tab.
+    path.write_text("mine")
+    assert save(answer["version"])[0] == 409 and path.read_text() == "mine"
+    path.unlink()
+    assert save(answer["version"])[0] == 409 and not path.exists()
+
+
+def test_the_command_serves_until_it_is_interrupted(tmp_path, command):
+    program = Path(sys.executable).with_name("pairprobe")
+    with subprocess.Popen(
+        [program, "edit", tmp_path / "new", "--from", "zh"],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell may ignore it.
+    ) as process:
+        try:
+            process.stdout.readline()
+            url = process.stdout.readline().strip()
+            assert "ba_negation.toml" in ask(url, "/list")[1]["names"]
+            status, _, error = command("edit", tmp_path / "other", "--port", urlsplit(url).port)
+            assert status == 1 and "Cannot use port" in error
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+    status, _, error = command("edit", tmp_path / "new", "--from", "en")
+    assert status == 1 and "already" in error
