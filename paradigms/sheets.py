@@ -22,7 +22,12 @@ from paradigms.readers.text import cell_lines, lines_of
 from paradigms.suite import Suite
 
 HEADINGS = ("item", "sentence_A", "sentence_B", "better (A, B or ?)", "comment")
-_COLUMNS = ("sentence_a", "sentence_b", "better", "comment")
+_COLUMNS = ("sentence_a", "sentence_b", "better", "comment", "item")
+_CHOICES = ("A", "B", "?", "")
+
+
+class _NoSheet(DataError):
+    """A file has no header of ours."""
 
 
 class Answer(NamedTuple):
@@ -55,6 +60,8 @@ def chosen_pairs(suite: Suite, count: int, *, seed: int) -> list[list[Pair]]:
         chosen.append(own)
     if not seen:
         raise DataError("No pair has two different sentences: check the data.")
+    if short := sum(len(own) < count for own in chosen):
+        warn(f"{short} paradigm(s) have fewer than {count} pairs that can be shown together.")
     return chosen
 
 
@@ -80,7 +87,9 @@ class Answers:
 
     def read(self, document: Document) -> Iterator[Answer]:
         places: dict[frozenset[str], str] = {}
-        for where, (first, second, written, comment) in _rows(document):
+        rows = list(_rows(document))
+        _check_rows(document, rows)
+        for where, (first, second, written, comment, _) in rows:
             shown = frozenset(map(_as_shown, (first, second)))
             if shown not in self._pairs or len(shown) < 2:
                 raise DataError(
@@ -89,13 +98,34 @@ class Answers:
                 )
             if (earlier := places.setdefault(shown, where)) != where:
                 raise DataError(f"{where} repeats {earlier}: give each speaker a file.")
-            choice: Any = unicodedata.normalize("NFKC", written).strip().upper()
-            if choice not in ("A", "B", "?", ""):
-                raise DataError(f"{where} has the answer {written!r}: write A, B or ?.")
+            choice = _choice(written)
             for pair in self._pairs[shown].values():
                 good = "A" if _as_shown(pair.sentence_good) == _as_shown(first) else "B"
                 outcomes: Any = {good: "agrees", "?": "undecided", "": "blank"}
                 yield Answer(pair, choice, outcomes.get(choice, "disagrees"), comment)
+
+
+def has_answers(document: Document) -> bool:
+    try:
+        return any(written.strip() for _, (_, _, written, *_) in _rows(document))
+    except _NoSheet:
+        return False
+
+
+def _choice(written: str) -> Any:
+    return unicodedata.normalize("NFKC", written).strip().upper()
+
+
+def _check_rows(document: Document, rows: Sequence[Line]) -> None:
+    odd = [(where, cells[2]) for where, cells in rows if _choice(cells[2]) not in _CHOICES]
+    if odd:
+        (where, written), *more = odd
+        places = ", ".join(place.rpartition(", ")[2] for place, _ in more[:20])
+        also = f", and {len(more)} more are wrong ({places})" if more else ""
+        raise DataError(f"{where} has the answer {written!r}{also}: write A, B or ?.")
+    items = [int(cells[4]) for _, cells in rows if cells[4].isdecimal()]
+    if len(items) == len(rows) and (lost := max(items, default=0) - len(set(items))) > 0:
+        warn(f"{document.name} lacks {lost} of its items: deleting doubtful rows raises agreement.")
 
 
 def _as_shown(sentence: str) -> str:
@@ -108,15 +138,17 @@ def _rows(document: Document) -> Iterator[Line]:
     """The cells of `_COLUMNS`, under the header of each table that has one."""
     found = False
     for lines in _tables(document):
-        for start, (_, cells) in enumerate(lines[:HEADER_WITHIN]):
-            if columns := _columns(cells):
+        for start, header in enumerate(lines[:HEADER_WITHIN]):
+            if columns := _columns(*header):
                 found = True
                 for where, row in lines[start + 1 :]:
                     texts = dict(enumerate(map(str, row)))
-                    yield where, [texts.get(column, "") for column in columns]
+                    own = [texts.get(column, "") for column in columns]
+                    if (own[0] and own[1]) or _choice(own[2]) in _CHOICES[:3]:  # Else a note.
+                        yield where, own
                 break
     if not found:
-        raise DataError(
+        raise _NoSheet(
             f"{document.name} is no validation sheet: it needs the columns "
             f"{', '.join(HEADINGS[1:4])}."
         )
@@ -133,8 +165,10 @@ def _tables(document: Document) -> list[list[Line]]:
     return [list(cell_lines(document.name, text, delimiter, after=number - 1))] if header else []
 
 
-def _columns(cells: Sequence[Any]) -> list[int] | None:
+def _columns(where: str, cells: Sequence[Any]) -> list[int] | None:
     names = [str(cell).lower().partition("(")[0].strip() for cell in cells]
     if not set(_COLUMNS[:3]) <= set(names):
         return None
+    if sum(name.startswith("better") for name in names) > 1:
+        raise DataError(f"{where} has several columns of answers: give each speaker a file.")
     return [names.index(name) if name in names else -1 for name in _COLUMNS]

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from paradigms.errors import DataError, as_path, one_of, warn, whole_number
+from paradigms.errors import DataError, StorageError, as_path, one_of, warn, whole_number
 from paradigms.files import refuse_existing
 from paradigms.loading import load_suite
 from paradigms.pairs import COLUMNS
 from paradigms.readers.documents import Document, documents
-from paradigms.sheets import HEADINGS, Answers, chosen_pairs, sheet_rows
+from paradigms.sheets import HEADINGS, Answers, chosen_pairs, has_answers, sheet_rows
 from probe.intervals import wilson
 from probe.reporting.export import export
 from probe.results import Result, provenance
@@ -73,6 +73,8 @@ def write_sheets(
     paths = [path.with_stem(f"{path.stem}-{n + 1}") for n in range(speakers)]
     paths = paths if speakers > 1 else [path]
     for own in paths:
+        if own.is_file() and has_answers(*documents(own)):
+            raise StorageError(f"{own} holds a speaker's answers: choose another name.")
         refuse_existing(own, overwrite=overwrite)
     chosen = chosen_pairs(load_suite(suite), sample, seed=seed)
     for speaker, own in enumerate(paths):
@@ -85,11 +87,15 @@ def agreement(suite: Any, sheets: Place | Iterable[Place]) -> Agreement:
     """Read filled sheets, one for each speaker, or a folder or archive of them."""
     suite = load_suite(suite)
     reader, rows = Answers(suite), []
+    first: dict[tuple[Any, ...], str] = {}
     for document in _documents(sheets):
         own = list(reader.read(document))
         if not any(answer.choice for answer in own):
             warn(f"{document.name} has no answer, and is left out.")
             continue
+        content = tuple((answer.pair.key, answer.choice) for answer in own)
+        if (other := first.setdefault(content, document.name)) != document.name:
+            warn(f"{document.name} answers as {other} does: if a copy, its speaker counts twice.")
         rows += [[document.name, *a.pair.to_row().values(), *a[1:]] for a in own]
     if not rows:
         raise DataError("No sheet has an answer: have speakers fill in the column `better`.")
@@ -111,13 +117,10 @@ def _documents(sheets: Place | Iterable[Place]) -> list[Document]:
     places = [sheets] if isinstance(sheets, str | os.PathLike) else sheets
     found = [one for place in places for one in documents(as_path("A sheet", place))]
     names: set[Path] = set()
-    first: dict[bytes, Document] = {}
     for document in found:
         if (name := Path(document.name).resolve()) in names:
             raise DataError(f"{document.name} is given twice: give each sheet once.")
         names.add(name)
-        if (other := first.setdefault(document.data, document)) is not document:
-            warn(f"{document.name} equals {other.name}: if it is a copy, a speaker counts twice.")
     return found
 
 

@@ -9,6 +9,7 @@ from paradigms.files import cannot_write, is_plain_name, published
 from paradigms.fingerprints import fingerprint
 from paradigms.generating import BUILT_IN, SUITES
 from paradigms.templates.parsing import read_text
+from paradigms.templates.schema import LEXICON_FILE
 
 
 class ChangedOnDisk(StorageError):
@@ -59,7 +60,9 @@ class Workspace:
             # Checked last, to leave another writer the least time to come between.
             if version != (self.open(name).version if path.exists() else None):
                 what = "exists already" if version is None else "has changed on disk"
-                raise ChangedOnDisk(f"{name} {what}, and was not replaced: choose another name.")
+                is_lexicon = name == LEXICON_FILE
+                remedy = "copy your changes, and reload" if is_lexicon else "choose another name"
+                raise ChangedOnDisk(f"{name} {what}, and was not replaced: {remedy}.")
         return saved
 
     def _path(self, name: str) -> Path:

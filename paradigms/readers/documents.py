@@ -47,6 +47,8 @@ def documents(path: Path) -> list[Document]:
         found = [Document(name, data) for name, data in _contents(path)]
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as e:
         raise DataError(f"Cannot read {path} ({first_line(e)}): check the file.") from e
+    if not found and path.is_dir() and any(path.glob("*.toml")):
+        raise DataError(f"{path} holds templates, and no pairs: run `pairprobe generate` on it.")
     if not found:
         raise DataError(
             f"{path} holds no {', '.join(SUFFIXES)} files: check the path, or name an archive."

@@ -25,7 +25,6 @@ class _Place:
     slot: str
     words: Words
     ties: list[tuple[Tie, "_Place"]] = field(default_factory=list)
-    repeats: bool = False
     word: Word | None = None
 
 
@@ -62,7 +61,6 @@ def _open(
             ends = opened[name][1], opened[tie.other][1]
             for place, other in (ends, ends[::-1]):
                 place.ties.append((tie, other))
-                place.repeats |= tie.feature == WORD and tie.share
     return opened
 
 
@@ -86,9 +84,10 @@ def _open_choice(
 def _fill(place: _Place, used: set[str], rng: random.Random) -> Word:
     """Take a word that leaves some word for each place that is tied to this one."""
     candidates = list(place.words)
+    repeats = any(tie.feature == WORD and tie.share and other.word for tie, other in place.ties)
     while candidates:
         word = candidates.pop(_index(candidates, rng))
-        if word.listed and word.text in used and not place.repeats:
+        if word.listed and word.text in used and not repeats:
             continue
         left: dict[_Place, Words] = {}
         for tie, other in place.ties:

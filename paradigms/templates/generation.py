@@ -15,6 +15,27 @@ PAIRS = 300
 _PATIENCE = 3000
 
 
+class _Seen:
+    """The sentences that are in a pair, and those that were drawn with either label."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+        self._good: set[str] = set()
+        self._bad: set[str] = set()
+
+    def take(self, texts: list[str]) -> None:
+        """Good and bad sentences in turn."""
+        self._good.update(texts[::2])
+        self._bad.update(texts[1::2])
+        if not self._used.isdisjoint(texts):
+            raise DeadEnd("a sentence has been used")
+        self._used.update(texts)
+
+    @property
+    def with_both_labels(self) -> set[str]:
+        return self._good & self._bad
+
+
 def generate_pairs(template: Template, *, suite: str, count: int, seed: int = 0) -> list[Pair]:
     """`count` pairs in which no sentence occurs twice; fewer, with a warning, if that is all.
 
@@ -23,7 +44,7 @@ def generate_pairs(template: Template, *, suite: str, count: int, seed: int = 0)
     """
     rng = random.Random(f"{seed}/{template.name}")
     pairs: list[Pair] = []
-    seen: set[str] = set()
+    seen = _Seen()
     obstacles: Counter[str] = Counter()
     while len(pairs) < count and obstacles.total() < _PATIENCE:
         try:
@@ -33,6 +54,11 @@ def generate_pairs(template: Template, *, suite: str, count: int, seed: int = 0)
             obstacles[str(dead_end)] += 1
     if not pairs:
         raise DataError(f"{template.origin} yields no pair: {obstacles.most_common(1)[0][0]}.")
+    if both := seen.with_both_labels:
+        warn(
+            f"{template.origin} draws {len(both)} sentence(s) as good and also as bad, such as "
+            f"{min(both)!r}, so some labels are wrong: add a constraint, or mend a word's features."
+        )
     if len(pairs) < count:
         warn(
             f"{template.origin} gave {len(pairs)} pairs that share no sentence, not the {count} "
@@ -42,7 +68,7 @@ def generate_pairs(template: Template, *, suite: str, count: int, seed: int = 0)
 
 
 def _new_pairs(
-    template: Template, drawn: Mapping[str, Drawn], suite: str, first_id: int, seen: set[str]
+    template: Template, drawn: Mapping[str, Drawn], suite: str, first_id: int, seen: _Seen
 ) -> list[Pair]:
     laid_out = [[written(template, side, drawn) for side in pair] for pair in template.pairs]
     texts = [text for pair in laid_out for text, _ in pair]
@@ -52,9 +78,7 @@ def _new_pairs(
         raise DeadEnd("two of its sentences are the same")
     if template.equal_length and any(len(good) != len(bad) for (good, _), (bad, _) in laid_out):
         raise DeadEnd("its sentences must be equally long, and are not")
-    if not seen.isdisjoint(texts):
-        raise DeadEnd("a sentence has been used")
-    seen.update(texts)
+    seen.take(texts)
     pairs = []
     for index, ((good, good_spans), (bad, bad_spans)) in enumerate(laid_out):
         own = regions(good_spans, bad_spans)

@@ -141,14 +141,24 @@ def check_draws(draws: Draws, place: str) -> None:
     for name, choices in draws.items():
         faults = [_fault(choice, draws) for choice in choices]
         if all(faults):
-            raise DataError(f"{place}, slot {name}: {faults[0]}: loosen that, or add words.")
+            raise DataError(f"{place}, slot {name}: {faults[0]}")
         for fault in filter(None, faults):
-            warn(f"{place}, slot {name}: one alternative is never drawn, since {fault}.")
+            warn(f"{place}, slot {name}: one alternative is never drawn, since {fault}")
 
 
 def _fault(choice: Choice, draws: Draws) -> str | None:
     for tie in choice.ties:
-        values = {word.values(tie.feature) for word in heads_of(draws[tie.other])}
+        others = heads_of(draws[tie.other])
+        values = {word.values(tie.feature) for word in others}
         if not any(choice.heads.sharing(tie.feature, own, share=tie.share) for own in values):
-            return f"none of its words {tie}"
+            return f"none of its words {tie}: {_remedy(tie, choice.heads, others)}"
     return None
+
+
+def _remedy(tie: Tie, own: Words, others: Words) -> str:
+    for words in (own, others):
+        if not words.have(tie.feature):
+            if not any(word.listed for word in words):
+                return "literal words have no features, so draw both from the lexicon."
+            return str(words.unknown({tie.feature: frozenset()}))
+    return "loosen that, or add words."

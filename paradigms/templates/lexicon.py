@@ -1,13 +1,14 @@
 """Our own lexicon: words in groups that share features, and phrases built from them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from paradigms.errors import DataError
+from paradigms.errors import DataError, warn
 from paradigms.templates import schema
 from paradigms.templates.grammar import Form, Phrases, check_draws
 from paradigms.templates.parsing import from_toml
 from paradigms.templates.slots import Slots
-from paradigms.templates.words import Word, Words
+from paradigms.templates.words import WORD, Word, Words
 
 EMPTY = f"format = {schema.VERSION}\n"
 
@@ -17,6 +18,7 @@ class Lexicon:
         written = from_toml(text, schema.Lexicon, origin)
         self._origin, self._written = origin, written.phrase
         self.words = Words(word for group in written.group for word in _words(group))
+        _warn_of_misspellings(self.words, origin)
         self._phrases = Phrases(written.phrase, self._forms)
         for name in written.phrase:  # A fault shows at once, and not when the phrase is first used.
             self._phrases.forms(name, origin)
@@ -51,3 +53,18 @@ def _words(group: schema.Group) -> Iterator[Word]:
             own = {feature: [values[index]] for feature, values in group.forms.items()}
             lemma = {"lemma": forms[:1]} if group.forms else {}
             yield Word.of(text, lemma | (group.model_extra or {}) | own, listed=True)
+
+
+def _warn_of_misspellings(words: Words, origin: str) -> None:
+    """A word with `gender = "Male"` would disagree with every other."""
+    spellings = defaultdict(set)
+    for word in words:
+        for feature, values in word.features.items():
+            spellings["features", "".join(sorted(feature.casefold()))].add(feature)
+            for value in values if feature not in (WORD, "lemma") else ():
+                spellings[f"values of {feature}", value.casefold()].add(value)
+    for (what, _), names in spellings.items():
+        if len(names) > 1:
+            warn(
+                f"{origin}: {sorted(names)} are different {what}: spell them alike if they are one."
+            )

@@ -1,6 +1,6 @@
 """Our own template format."""
 
-from paradigms.errors import DataError
+from paradigms.errors import DataError, warn
 from paradigms.regions import RESERVED_NAMES
 from paradigms.templates import schema
 from paradigms.templates.grammar import Template, heads_of
@@ -30,6 +30,13 @@ def parse_template(text: str, lexicon: Lexicon, *, name: str, origin: str) -> Te
     if any(slot.mirror for slot in written.slots.values()):
         _check_crossed(written, origin)
         pairs.append((sentence(good, "mirror", "bad"), sentence(good, "mirror")))
+    if written.target in good:
+        start = slice(good.index(written.target) + 1)
+        if [*pairs[0][0].items()][start] == [*pairs[0][1].items()][start]:
+            warn(
+                f"{origin}: the sentences are the same up to and including the target, "
+                f"{written.target}: name the slot that differs, or one after it."
+            )
     return Template(
         name=name,
         origin=origin,
@@ -66,6 +73,6 @@ def _recorded(entry: str, in_both: set[str], slots: Slots, origin: str) -> tuple
         raise DataError(
             f"{origin}: in `record`, write {entry} as slot.feature, with a slot of both sentences."
         )
-    if not any(word.values(feature) for word in heads_of(slots.draws[slots.filler(slot)])):
+    if not heads_of(slots.draws[slots.filler(slot)]).have(feature):
         raise DataError(f"{origin}: `record` has {entry}, and no word of {slot} has that feature.")
     return slot, feature

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from paradigms.errors import DataError, first_line
-from paradigms.templates.schema import VERSION
+from paradigms.templates.schema import LEXICON_FILE, VERSION
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -38,6 +38,8 @@ def from_toml(text: str, schema: type[Schema], origin: str) -> Schema:
         )
     if version is None:
         raise DataError(f"{origin} must start with the line: format = {VERSION}")
+    if "group" in content and "group" not in schema.model_fields:
+        raise DataError(f"{origin} is a lexicon, and no template: merge it into {LEXICON_FILE}.")
     return shaped(content, schema, origin)
 
 

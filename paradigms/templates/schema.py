@@ -29,6 +29,8 @@ def _as_choices(value: Any) -> Any:
 
 def _as_sides(value: Any) -> Any:
     sided = isinstance(value, dict) and value.keys() & {"good", "bad", "mirror"}
+    if sided and (beside := value.keys() & Choice.model_fields.keys()):
+        raise ValueError(f"put `{min(beside)}` inside each of `good`, `bad` and `mirror`")
     return value if sided else {"good": value}
 
 
@@ -106,6 +108,9 @@ class Group(BaseModel):
             raise ValueError(f"every word has the feature `{min(own)}` by itself: use another name")
         if twice := self.forms.keys() & (self.model_extra or {}):
             raise ValueError(f"`{min(twice)}` is given for the group and in `forms`: keep one")
+        for texts in (*self.words, *self.forms.values(), *(self.model_extra or {}).values()):
+            if any(not text or text != text.strip() for text in texts):
+                raise ValueError(f"{texts} is empty, or has white space round it: remove that")
         sizes = {len(values) for values in self.forms.values()} or {1}
         for forms in self.words:
             if sizes != {len(forms)}:

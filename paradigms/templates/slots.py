@@ -1,11 +1,12 @@
 """From the slots of our own format, in a template or a phrase, to draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from paradigms.errors import DataError, suggest
 from paradigms.templates import schema
-from paradigms.templates.grammar import Choice, Draws, Phrases, Tie, matching
-from paradigms.templates.words import Word, Words
+from paradigms.templates.grammar import Choice, Phrases, Tie, heads_of, matching
+from paradigms.templates.words import Where, Word, Words
 
 
 class Slots:
@@ -22,11 +23,13 @@ class Slots:
         }
         if odd := [name for name in slots if not name.isidentifier()]:
             raise DataError(f"{place}: name the slot {odd[0]!r} with letters, digits and _ alone.")
-        self.draws: Draws = {
+        self.draws = {
             name: tuple(self._choice(name, choice) for choice in choices)
             for name, choices in self._written.items()
             if self._source(name) == name
         }
+        if self._crossed:
+            self._mirror_ties()
 
     def require(self, names: Sequence[str], key: str) -> None:
         for name in names:
@@ -40,8 +43,10 @@ class Slots:
                 )
 
     def require_used(self, names: Sequence[str]) -> None:
-        for name in self._slots.keys() - set(names):
-            raise DataError(f"{self._place}: slot {name} stands nowhere: use it or remove it.")
+        for name in sorted(self._slots.keys() - set(names)):
+            is_key = name in schema.Template.model_fields
+            remedy = "move that line above [slots]" if is_key else "use it or remove it"
+            raise DataError(f"{self._place}: slot {name} stands nowhere: {remedy}.")
 
     def filler(self, name: str, *sides: str) -> str:
         """The draw of the first of `sides` that the slot has, or else of `good`."""
@@ -73,14 +78,38 @@ class Slots:
             return [plain]
         return [plain, *(k for k in (f"{name}.mirror", f"{name}.bad") if k in self._written)]
 
+    def _mirror_ties(self) -> None:
+        """What holds within a pair holds between the words that take those places in its mirror.
+
+        Otherwise a third gender, say, could stand in a mirror's good sentence.
+        """
+        for key, tie in list(self._ties_within_pair()):
+            name = key.removesuffix(".bad")
+            own = self.filler(name) if key != name else self.filler(name, "mirror", "bad")
+            implied = replace(tie, other=self.filler(tie.other, "mirror", "bad"))
+            ends = (heads_of(self.draws[end]) for end in (own, implied.other))
+            if own != implied.other and all(words.have(tie.feature) for words in ends):
+                self.draws[own] = tuple(
+                    replace(choice, ties=(*choice.ties, implied)) for choice in self.draws[own]
+                )
+
+    def _ties_within_pair(self) -> Iterator[tuple[str, Tie]]:
+        """From a draw of the cue or target, in each of its choices, to another slot by its name."""
+        for key, choices in self._written.items():
+            name, _, side = key.partition(".")
+            if side != "mirror" and (self._slots[name].bad or self._slots[name].mirror):
+                first, *others = (list(_constraints(choice)) for choice in choices)
+                for tie in first:
+                    named = tie.other in self._slots and tie.other != name
+                    if named and all(tie in own for own in others):
+                        yield key, tie
+
     def _choice(self, key: str, choice: schema.Choice) -> Choice:
         place = f"{self._place}, slot {key}"
         ties = tuple(
-            Tie(feature, self._source(other), share)
-            for constraints, share in ((choice.agree, True), (choice.disagree, False))
-            for feature, names in constraints.items()
-            for name in names
-            for other in self._named(key, name)
+            replace(tie, other=self._source(other))
+            for tie in _constraints(choice)
+            for other in self._named(key, tie.other)
         )
         if any(tie.other == key for tie in ties):
             raise DataError(f"{place} is tied to itself: name another slot.")
@@ -89,10 +118,22 @@ class Slots:
         wanted = {feature: frozenset(values) for feature, values in choice.where.items()}
         if choice.phrase:
             forms = self._phrases.forms(choice.phrase, place)
-            matching(Choice(phrase=forms).heads, wanted, f"{place}, as the head of its phrase")
+            _known(Choice(phrase=forms).heads, wanted, f"{place}, as the head of its phrase")
             return Choice(phrase=forms, within={None: wanted}, ties=ties)
         if not self._words:
             raise DataError(f"{place}: `where` needs words: list them in {schema.LEXICON_FILE}.")
-        if unknown := self._words.unknown(wanted):
-            raise DataError(f"{place}: {unknown}")
-        return Choice(words=matching(self._words, wanted, place), ties=ties)
+        return Choice(words=_known(self._words, wanted, place), ties=ties)
+
+
+def _constraints(choice: schema.Choice) -> Iterator[Tie]:
+    """With the other slot named as it was written."""
+    for constraints, share in ((choice.agree, True), (choice.disagree, False)):
+        for feature, names in constraints.items():
+            yield from (Tie(feature, name, share) for name in names)
+
+
+def _known(words: Words, wanted: Where, place: str) -> Words:
+    """A misspelt value is refused even where its neighbours in a list would find words."""
+    if unknown := words.unknown(wanted):
+        raise DataError(f"{place}: {unknown}")
+    return matching(words, wanted, place)

@@ -55,6 +55,9 @@ class Words(tuple[Word, ...]):
             words = words.sharing(feature, values)
         return words
 
+    def have(self, feature: str) -> bool:
+        return any(feature in word.features for word in self)
+
     def unknown(self, wanted: Where) -> str | None:
         """A feature or value in `wanted` that no word has, with the nearest that some word has."""
         for feature, values in wanted.items():

@@ -127,7 +127,7 @@ def kinds_of_edit(pairs):
 
 def test_zhoblimp_s_templates_make_the_edits_of_its_released_pairs(shared):
     folder = shared / "data" / "zhoblimp"
-    with pytest.warns(PairprobeWarning, match="white space alone"):
+    with pytest.warns(PairprobeWarning, match="white space alone|and also as bad"):
         ours = probe.generate(folder / "templates", pairs=60)
     assert len(ours) == 131 * 60
     released = probe.load_suite(folder / "ZhoBLiMP.tar.gz")

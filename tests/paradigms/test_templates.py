@@ -121,6 +121,9 @@ def test_a_word_of_the_lexicon_stands_twice_only_if_asked(folder):
     suite = everything(folder(body + 'b.where.class = "adverb"'))
     words = [pair.sentence_good.split() for pair in suite]
     assert len(words) == 6 and all(a == c != b for a, b, c in words)
+    body = body.replace('c.same = "a"', 'c = { where.class = "adverb", agree.word = "b" }')
+    words = [p.sentence_good.split() for p in everything(folder(body + 'b.where.class = "adverb"'))]
+    assert len(words) == 6 and all(a != b == c for a, b, c in words)
 
 
 def test_a_crossed_template_gives_each_pair_its_mirror(folder):
@@ -137,6 +140,53 @@ def test_a_crossed_template_gives_each_pair_its_mirror(folder):
         assert pair.sentence_bad[slice(*pair.critical[1])] == own["verb"][1]
     good, bad = (Counter(" ".join(p.sentences[side] for p in suite).split()) for side in (0, 1))
     assert good == bad
+
+
+def test_what_holds_in_a_pair_holds_in_its_mirror(folder):
+    lexicon = """format = 1
+    [[group]]
+    class = "noun"
+    forms = { gender = ["m", "f", "n"] }
+    words = [["he", "she", "it"]]
+    [[group]]
+    class = "self"
+    forms = { gender = ["m", "f", "n"] }
+    words = [["himself", "herself", "itself"]]
+    """
+    body = """good = "subject verb self"
+    cue = "subject"
+    target = "self"
+    [slots]
+    subject = { good.where.class = "noun", mirror.where.class = "noun" }
+    verb = ["hurt", "saw", "hid", "fed", "cut", "washed", "dried", "moved"]
+    self.good = { where.class = "self", agree.gender = "subject" }
+    self.bad = { where.class = "self", disagree.gender = "subject" }
+    """
+    right = {("he", "himself"), ("she", "herself"), ("it", "itself")}
+    suite = everything(folder(body, lexicon))
+    good, bad = ({tuple(p.sentences[side].split()[::2]) for p in suite} for side in (0, 1))
+    assert good == right and not bad & right
+
+
+def test_a_sentence_with_both_labels_is_warned_of(folder):
+    lexicon = LEXICON.replace('["hen", "hens"]', '["deer", "deer"]')
+    with pytest.warns(PairprobeWarning) as caught:
+        probe.generate(folder(AGREEMENT, lexicon))
+    assert "as good and also as bad, such as 'deer eat'" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("body", "lexicon", "message"),
+    [
+        (f'target = "subject"\n{AGREEMENT}', LEXICON, "same up to and including the target"),
+        (AGREEMENT, LEXICON.replace('= ["one", "many"]\n', '= "One"\n'), "values of number"),
+        (AGREEMENT, LEXICON.replace("\nnumber =", "\nnumbre ="), "different features"),
+    ],
+    ids=["target", "value", "feature"],
+)
+def test_a_likely_slip_is_warned_of(folder, body, lexicon, message):
+    with pytest.warns(PairprobeWarning, match=message):
+        probe.generate(folder(body, lexicon), pairs=1)
 
 
 def test_a_cue_beside_its_target_leaks_and_is_warned_of(folder):
@@ -192,6 +242,17 @@ def test_nothing_in_a_template_is_evaluated(folder):
             AGREEMENT.replace('agree.lemma = "verb"', 'agree.number = "verb"'),
             r"yields no pair: slot \S+: no word .*agrees in number",
         ),
+        (AGREEMENT + 'bad = "verb subject"', "move that line above"),
+        (AGREEMENT + 'verb.where.class = "verb"', "put `where` inside each"),
+        (AGREEMENT.replace(" agree.number", " agree.numbr"), "did you mean number"),
+        ('good = "a"\nslots.a = { phrase = "animal", where.word = ["cat", "dgo"] }', "mean dog"),
+        (
+            CROSSED.replace(
+                "subject.good.", 'subject.good.agree.number = "a"\nsubject.good.'
+            ).replace('"subject adverb', '"a subject adverb')
+            + 'a.where.class = "article"',
+            "yields no pair.*agrees in number",
+        ),
         (CROSSED.replace('cue = "subject"', ""), 'crossed, so .*cue = "subject"'),
         (CROSSED.replace('target = "verb"', ""), "name it as the `target`"),
         (CROSSED.replace("verb.number", "verb.tense"), "no word of verb has that feature"),
@@ -221,10 +282,11 @@ def chain(length, width, last):
         (chain(15, 9, ' = "x"'), "goes past 200 words"),
         (chain(2000, 1, ' = "x"'), "20 phrases within phrases"),
         (LEXICON.replace('["cat", "cats"]', '["cat"]'), "one word for each value"),
+        (LEXICON.replace('"often"', '" often"'), "white space round it"),
         (LEXICON.replace("format = 1", "format = 2"), "upgrade pairprobe"),
         (LEXICON.replace("format = 1", ""), "format = 1"),
     ],
-    ids=["direct", "indirect", "wide", "deep", "forms", "newer", "unversioned"],
+    ids=["direct", "indirect", "wide", "deep", "forms", "padded", "newer", "unversioned"],
 )
 def test_a_faulty_lexicon_is_refused(folder, lexicon, message):
     with pytest.raises(PairprobeError, match=rf"lexicon\.toml.*{message}"):

@@ -90,7 +90,7 @@ def test_a_sheet_is_read_however_it_was_saved(suite, tmp_path, saving):
 def test_sentences_that_a_spreadsheet_would_run_or_change_find_their_pairs(tmp_path):
     pairs = [("=1+1", "=1+"), ("007", "7"), ("-a", "'b"), ("NA", "null")]
     for name in ("s.csv", "s.xlsx"):
-        [path] = probe.write_sheets(pairs, tmp_path / name)
+        [path] = probe.write_sheets(pairs, tmp_path / name, sample=4)
         table = read(path).assign(**{BETTER: "A"})
         probe.export(table, path, overwrite=True)
         assert probe.agreement(pairs, path).frame.loc[0, "agreement"] == 0.5
@@ -102,20 +102,36 @@ def test_faults_are_named(suite, tmp_path):
         probe.agreement(suite, path)
     fill(path, suite)
     filled = read(path)
-    with pytest.raises(PairprobeError, match="exists"):
-        probe.write_sheets(suite, path)
+    with pytest.raises(PairprobeError, match="holds a speaker's answers"):
+        probe.write_sheets(suite, path, overwrite=True)
     with pytest.raises(PairprobeError, match="given twice"):
         probe.agreement(suite, [tmp_path, path])
     faults = {
-        "line 2 has the answer 'AB'": filled.assign(**{BETTER: "AB"}),
+        "line 2 has the answer 'AB', and 19 more": filled.assign(**{BETTER: "AB"}),
         "line 2 has sentences that are no pair": filled.assign(sentence_A="改了。"),
         "line 22 repeats .*line 2": pd.concat([filled, filled]),
+        "several columns of answers": filled.assign(**{"better (Wang)": "A"}),
         "no validation sheet": filled.drop(columns=BETTER),
     }
     for message, table in faults.items():
         table.to_csv(path, index=False)
         with pytest.raises(PairprobeError, match=message):
             probe.agreement(suite, path)
+
+
+def test_a_copy_and_deleted_rows_are_warned_of_and_a_note_is_no_item(suite, tmp_path):
+    [path] = probe.write_sheets(suite, tmp_path / "s.xlsx")
+    fill(path, suite)
+    filled, copy = read(path), tmp_path / "copy.csv"
+    pd.concat([filled, pd.DataFrame({"sentence_A": ["谢谢"]})]).to_csv(copy, index=False)
+    assert probe.agreement(suite, copy).frame["answers"].sum() == 20
+    with pytest.warns(PairprobeWarning, match="counts twice"):
+        probe.agreement(suite, tmp_path)
+    filled.drop([3, 4]).to_csv(copy, index=False)
+    with pytest.warns(PairprobeWarning, match="lacks 2 of its items"):
+        probe.agreement(suite, copy)
+    with pytest.warns(PairprobeWarning, match="1 paradigm.* fewer than 200"):
+        probe.write_sheets(suite, tmp_path / "long.csv", sample=200)
 
 
 def test_the_commands(suite, command, tmp_path):
