@@ -81,13 +81,13 @@ def character_tokenizer():
     )
 
 
-def byte_tokenizer():
+def byte_tokenizer(size=420):
     """Like GPT-2's: byte-level BPE, which splits some characters and merges others."""
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=420,
+        vocab_size=size,
         special_tokens=["<|endoftext|>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,

@@ -10,6 +10,7 @@ import probe
 from activations.writing import exclusive
 from probe import Pair, PairprobeError, Region
 from probe.scoring import caching
+from tests import tiny
 
 POOLINGS = ["mean", "last", "region", "token"]
 
@@ -148,7 +149,7 @@ def test_a_stale_store_is_neither_served_nor_destroyed(fresh, edits, folder, cha
         layer_norm_epsilon=0.1 if change == "config" else 1e-5,
     )
     dtype = "float64" if change == "dtype" else "float32"
-    tokenizer = fresh("bert")[1] if change == "tokenizer" else tokenizer
+    tokenizer = tiny.byte_tokenizer(400) if change == "tokenizer" else tokenizer
     model = probe.load_model(module, tokenizer=tokenizer, dtype=dtype, device="cpu")
     suite = edits[1:] if change == "sentence" else edits
     options = {"pooling": "last" if change == "pooling" else "mean", "seed": int(change == "seed")}

@@ -129,10 +129,10 @@ def test_a_score_sample_scores_some_and_caches_all(tiny_model, small_suite, tmp_
     )
 
 
-def test_another_link_needs_no_model(tiny_model, small_suite):
-    model = tiny_model("gpt2")
-    rescored = probe.score(model, small_suite, link="mean_lp").accuracy()
-    scores = probe.score(model, small_suite, link="lp")
+def test_another_link_needs_no_model(tiny_model):
+    model, suite = tiny_model("gpt2"), probe.load_suite("zh", paradigms="ba_bare_verb", sample=20)
+    rescored = probe.score(model, suite, link="mean_lp").accuracy()
+    scores = probe.score(model, suite, link="lp")
     pd.testing.assert_frame_equal(scores.accuracy(link="mean_lp"), rescored)
     assert list(scores.accuracy(alpha=1)["correct"]) == list(rescored["correct"])
     assert list(scores.accuracy()["correct"]) != list(rescored["correct"])
