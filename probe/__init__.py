@@ -19,9 +19,14 @@ if TYPE_CHECKING:
     from paradigms.suite import Suite
     from probe.patching.job import patch
     from probe.patching.result import Effects
+    from probe.probing.directions import Direction, load_direction
+    from probe.probing.fit_direction import fit_direction
     from probe.probing.job import sweep
     from probe.probing.result import Probes
     from probe.probing.surface import surface_baseline
+    from probe.probing.transfer import transfer
+    from probe.probing.transfer_result import Transfer
+    from probe.probing.usage import Usage
     from probe.reporting.export import export
     from probe.runs.result import Study, open_run
     from probe.runs.whole_study import study
@@ -37,6 +42,7 @@ __all__ = [
     "ActivationStore",
     "Agreement",
     "Comparison",
+    "Direction",
     "Effects",
     "LengthBias",
     "Model",
@@ -48,13 +54,17 @@ __all__ = [
     "Scores",
     "Study",
     "Suite",
+    "Transfer",
     "Unigrams",
+    "Usage",
     "agreement",
     "check",
     "compare",
     "count_unigrams",
     "export",
+    "fit_direction",
     "generate",
+    "load_direction",
     "load_model",
     "load_suite",
     "load_unigrams",
@@ -65,6 +75,7 @@ __all__ = [
     "study",
     "surface_baseline",
     "sweep",
+    "transfer",
     "write_sheets",
 ]
 
@@ -72,6 +83,7 @@ _HOMES = {
     "ActivationStore": "activations.store.reader",
     "Agreement": "probe.validation",
     "Comparison": "probe.scoring.comparison",
+    "Direction": "probe.probing.directions",
     "Effects": "probe.patching.result",
     "LengthBias": "probe.scoring.length_bias",
     "Model": "activations.models.model",
@@ -81,13 +93,17 @@ _HOMES = {
     "Scores": "probe.scoring.result",
     "Study": "probe.runs.result",
     "Suite": "paradigms.suite",
+    "Transfer": "probe.probing.transfer_result",
     "Unigrams": "probe.scoring.unigrams",
+    "Usage": "probe.probing.usage",
     "agreement": "probe.validation",
     "check": "probe.scoring.data_check",
     "compare": "probe.scoring.comparison",
     "count_unigrams": "probe.scoring.unigrams",
     "export": "probe.reporting.export",
+    "fit_direction": "probe.probing.fit_direction",
     "generate": "paradigms.generating",
+    "load_direction": "probe.probing.directions",
     "load_model": "activations.models.loading",
     "load_suite": "paradigms.loading",
     "load_unigrams": "probe.scoring.unigrams",
@@ -98,6 +114,7 @@ _HOMES = {
     "study": "probe.runs.whole_study",
     "surface_baseline": "probe.probing.surface",
     "sweep": "probe.probing.job",
+    "transfer": "probe.probing.transfer",
     "write_sheets": "probe.validation",
 }
 

@@ -1,6 +1,7 @@
 """95% intervals. These take arrays, and know nothing of models."""
 
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 
 _Z = float(stats.norm.ppf(0.975))
 _RESAMPLES = 2000
+_MOST_CLUSTERS = 1000  # Beyond that they are merged, which loses next to nothing.
 
 
 class Estimate(NamedTuple):
@@ -64,15 +66,56 @@ def clustered_share(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> 
     Wilson's interval at the effective sample size, with a t quantile for the number of clusters,
     after Korn and Graubard (1998). One cluster says nothing of the next, and gives [0, 1].
     """
-    mean = float(values.mean())
-    _, members = np.unique(clusters, return_inverse=True)
-    count = int(members.max()) + 1
-    if count < 2:
+    mean, errors = float(values.mean()), _cluster_errors(values, clusters)
+    if (count := len(errors)) < 2:
         return Estimate(mean, 0.0, 1.0)
-    totals = np.bincount(members, weights=values - mean)
-    variance = count / (count - 1) * float(totals @ totals) / len(values) ** 2
+    variance = float(errors @ errors)
     effective = min(len(values), mean * (1 - mean) / variance) if variance > 1e-18 else len(values)
-    return wilson(mean, effective, quantile=float(stats.t.ppf(0.975, count - 1)))
+    return wilson(mean, effective, quantile=_t(0.975, count - 1))
+
+
+def clustered_mean(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> Estimate:
+    """As `clustered_share`, for values of any size: a t interval, of two clusters or more."""
+    mean, errors = float(values.mean()), _cluster_errors(values, clusters)
+    half = _t(0.975, len(errors) - 1) * float(np.linalg.norm(errors))
+    return Estimate(mean, mean - half, mean + half)
+
+
+def clearly_ahead(margins: NDArray[np.float64], clusters: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """The cells at which a 95% lower bound on the mean margin over every rival is above zero.
+
+    `margins` has axes (rival, cell, item). The bound holds for all cells at once. It is that of a
+    wild bootstrap, which flips the signs of whole clusters and takes the largest studentised mean,
+    of each cell's closest rival. Normal theory will not do: under a direction of no meaning, a
+    paradigm tends to be all right or all wrong, and a few can agree by chance.
+    """
+    members = np.unique(clusters, return_inverse=True)[1] % _MOST_CLUSTERS
+    totals = np.apply_along_axis(lambda items: np.bincount(members, weights=items), 2, margins)
+    totals /= np.maximum(np.linalg.norm(totals, axis=2, keepdims=True), 1e-9)
+    closest = totals[totals.sum(axis=2).argmin(axis=0), np.arange(totals.shape[1])]
+    largest = (_signs(closest.shape[1]) @ closest.T).max(axis=1)
+    as_large = largest[:, np.newaxis] >= closest.sum(axis=1) - 1e-9
+    return np.asarray(as_large.mean(axis=0) <= 0.05)
+
+
+@lru_cache(maxsize=4)
+def _signs(count: int) -> NDArray[np.float64]:
+    """Every pattern, if there are few."""
+    if 2**count <= 2 * _RESAMPLES:
+        return np.array(list(product([-1.0, 1.0], repeat=count)))
+    return np.random.default_rng(0).choice([-1.0, 1.0], (2 * _RESAMPLES, count))
+
+
+def _cluster_errors(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> NDArray[np.float64]:
+    """One for each cluster. Their squares sum to the variance of the mean."""
+    totals = np.bincount(clusters, weights=values - values.mean())[np.bincount(clusters) > 0]
+    errors: NDArray[np.float64] = totals * np.sqrt(len(totals) / max(1, len(totals) - 1))
+    return errors / len(values)
+
+
+@lru_cache(maxsize=1024)
+def _t(level: float, freedom: int) -> float:
+    return float(stats.t.ppf(level, freedom))
 
 
 def resampled_means(values: NDArray[np.float64]) -> NDArray[np.float64]:

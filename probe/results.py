@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from paradigms.errors import OptionError
 from paradigms.suite import Suite
 
 if TYPE_CHECKING:
@@ -38,9 +39,7 @@ class Result(ABC):
 
     def plot(self) -> "Figure":
         """A new pyplot figure, to show or save."""
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(layout="constrained")
+        figure = new_figure()
         self._draw(figure)
         return figure
 
@@ -61,6 +60,21 @@ class Result(ABC):
 
     @abstractmethod
     def _draw(self, figure: "Figure") -> None: ...
+
+
+def new_figure() -> "Figure":
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained")
+
+
+def require_same_model(first: Mapping[str, Any], second: Mapping[str, Any], what: str) -> None:
+    """The device, precision and back end may differ."""
+    if differing := [key for key in ("weights", "tokenizer") if first[key] != second[key]]:
+        raise OptionError(
+            f"The {what} differ in their {' and '.join(differing)} ({first['name']}, and "
+            f"{second['name']}): use one model for both."
+        )
 
 
 def provenance(model: Mapping[str, Any] | None, suite: Suite, **settings: object) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import pytest
 from matplotlib import pyplot
 
 import probe
-from experiments import length_bias, published_figures
+from experiments import length_bias, probe_controls, published_figures
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,7 +21,12 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "written"), [("README.md", "run/report.html"), ("docs/scoring.md", "alpha.tex")]
+    ("page", "written"),
+    [
+        ("README.md", "run/report.html"),
+        ("docs/scoring.md", "alpha.tex"),
+        ("docs/probing.md", "gender.json"),
+    ],
 )
 def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, written):
     monkeypatch.chdir(tmp_path)
@@ -40,12 +45,14 @@ def test_the_documented_templates(tmp_path):
     assert probe.surface_baseline(suite)["crossed"].tolist() == [True, False] and len(suite) == 40
 
 
-def test_held_out_paradigms(model_folder, tmp_path, monkeypatch, capsys):
-    arguments = ["zh", "npi", tmp_path, "--model", model_folder("bert"), "--sample", 5]
-    monkeypatch.setattr(sys, "argv", ["script", *map(str, arguments)])
-    runpy.run_path(str(ROOT / "experiments" / "held_out_paradigms.py"), run_name="__main__")
-    table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col="layer")
-    assert list(table) == ["model", "permuted", "surface", "untrained"] and len(table) == 4
+def test_the_probe_controls(model_folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(probe_controls, "MODEL", str(model_folder("bert")))
+    monkeypatch.setattr(probe_controls, "SWEEPS", [("zh", "paradigm", {"phenomena": "npi"}, 6)])
+    monkeypatch.setattr(sys, "argv", ["script", str(tmp_path)])
+    probe_controls.main()
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert list(table["features"]) == ["model", "permuted", "surface", "untrained"]
+    assert table["3"].between(0, 1).all() and table["verdict"].notna().all()
 
 
 def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):

@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from experiments.benchmarks import measures, workloads
+from experiments.benchmarks import measures, probing, workloads
 
-WORK = [*workloads.ON_BENCHMARKS, "scaling", "help"]
+WORK = [*workloads.ON_BENCHMARKS, "scaling", "probing", "help"]
 
 
 def parse() -> argparse.Namespace:
@@ -52,6 +52,8 @@ def measure(name: str, arguments: argparse.Namespace) -> measures.Rows:
         yield from measures.start_up()
     elif name == "scaling":
         yield from measures.scaling(**loading)
+    elif name == "probing":
+        yield from probing.sweep(repeats=arguments.repeats, **loading)
     elif name == "random":
         rival = "minicons" if python.exists() else "plain transformers"  # Installs nothing.
         sizes = {key: getattr(arguments, key) for key in ("sample", "width", "layers")}

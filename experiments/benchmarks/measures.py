@@ -30,7 +30,7 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
     for _ in range(repeats):  # In turn, so that a slow minute falls on all.
         measured.append(matrix_rates(model.device, model.dtype))
         alone.append(
-            _seconds(lambda: results.append(probe.score(model, work.suite, progress=False)))
+            seconds(lambda: results.append(probe.score(model, work.suite, progress=False)))
         )
         caching.append(_seconds_caching(model, work.suite))
     ours, scores = statistics.median(alone), results[0]
@@ -89,12 +89,12 @@ def scaling(**loading: Any) -> Rows:
 def start_up() -> Rows:
     command = [str(Path(sys.executable).with_name("pairprobe")), "--help"]
     times = [
-        _seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(7)
+        seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(7)
     ]
     yield "pairprobe --help", f"{statistics.median(times):.2f} s"
 
 
-def _seconds(action: Callable[[], object]) -> float:
+def seconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
@@ -102,16 +102,20 @@ def _seconds(action: Callable[[], object]) -> float:
 
 def _seconds_caching(model: probe.Model, suite: probe.Suite) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return _seconds(
+        return seconds(
             lambda: probe.score(model, suite, cache=folder, untrained=False, progress=False)
         )
 
 
 def _cache_once(suite: probe.Suite, loading: dict[str, Any]) -> tuple[float, int]:
-    seconds = _seconds_caching(probe.load_model(PYTHIA, progress=False, **loading), suite)
-    # Linux only. Not getrusage, whose peak a child inherits from its parent.
+    taken = _seconds_caching(probe.load_model(PYTHIA, progress=False, **loading), suite)
+    return taken, peak_bytes()
+
+
+def peak_bytes() -> int:
+    """Linux only. Not getrusage, whose peak a child inherits from its parent."""
     status = Path(f"/proc/{os.getpid()}/status").read_text()
-    return seconds, 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
 def _run_rival(python: Path, job: dict[str, Any]) -> Any:

@@ -6,7 +6,8 @@ import typer
 
 from probe.cli.data_commands import benchmarks, check, pairs, unigrams
 from probe.cli.model_commands import patch, score, study
-from probe.cli.run_commands import compare, export, report, sweep
+from probe.cli.probe_commands import sweep, transfer
+from probe.cli.run_commands import compare, export, report
 from probe.cli.template_commands import agreement, edit, generate, sheet
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Analyses": [study, score, sweep, patch],
+    "Analyses": [study, score, sweep, transfer, patch],
     "Results": [report, export, compare],
     "Data": [pairs, check, benchmarks, unigrams],
     "Making pairs": [generate, edit, sheet, agreement],

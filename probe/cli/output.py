@@ -11,8 +11,9 @@ from rich.text import Text
 from paradigms.pairs import KEY_COLUMNS
 from probe.patching.maps import maps
 from probe.patching.result import Effects
-from probe.probing.result import Probes, measure_columns, peaks
-from probe.reporting.findings import HEADINGS, LEGEND, as_text
+from probe.probing.result import Probes
+from probe.probing.transfer_result import Transfer
+from probe.reporting.findings import HEADINGS, LEGEND, as_text, verdict_text
 from probe.runs.result import Study
 from probe.scoring.comparison import Comparison
 from probe.scoring.result import Scores
@@ -107,15 +108,22 @@ def show_agreement(agreement: Agreement) -> None:
 
 def show_probes(probes: Probes, out: Path) -> None:
     rows = [
-        [r.scope_name, f"{r.site}, {r.position}", f"{r.model:.2f} ({r.peak_layer})"]
+        [r.scope_name, r.split, f"{r.site}, {r.position}", f"{r.model:.2f} ({r.peak_layer})"]
         + ["–" if pd.isna(v) else f"{v:.2f}" for v in (r.untrained, r.surface, r.permuted)]
-        for r in peaks(probes.frame).itertuples()
+        + [verdict_text(r.verdict, r.onset_layer)]
+        + ["–" if pd.isna(r.specific) else "yes" if r.specific else "no"]
+        for r in probes.verdicts.itertuples()
     ]
-    split = probes.frame["split"].iloc[0]
-    print(f"Best {measure_columns(split)[0].replace('_', ' ')} at any layer, split by {split}:")
-    _table(["Scope", "Of", "Model (layer)", "Untrained", "Surface", "Permuted"], rows)
+    print("The best at any layer: accuracy, or for grammaticality across paradigms pair accuracy.")
+    headings = ["Scope", "Split", "Of", "Model (layer)", "Untrained", "Surface", "Permuted"]
+    _table([*headings, "Verdict", "Specific"], rows)
     _skipped(probes.skipped)
-    print(f"Probes: {out / 'probes.parquet'}")
+    print(f"Probes: {out / 'probes.parquet'}, with the reasons in verdicts.parquet")
+
+
+def show_transfer(transfer: Transfer, out: Path) -> None:
+    print(transfer)
+    print(f"Transfer: {out / 'transfer.parquet'}")
 
 
 def show_effects(effects: Effects, out: Path) -> None:

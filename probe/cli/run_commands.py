@@ -1,4 +1,4 @@
-"""The commands that work on run folders, with no model."""
+"""The commands that read the tables of run folders."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,36 +8,6 @@ import typer
 import probe
 from paradigms.errors import StorageError, one_of
 from probe.cli import options as o
-
-
-def sweep(
-    run: Annotated[Path, typer.Argument(help="A run folder with cached activations.")],
-    split: Annotated[str, typer.Option(help="Hold out: pair, paradigm or phenomenon.")] = "pair",
-    sites: o.Sites = None,
-    layers: o.Layers = None,
-    positions: Annotated[
-        list[str] | None, typer.Option("--position", help="mean, last or a region. Repeatable.")
-    ] = None,
-    folds: Annotated[int, typer.Option(help="Folds of the split by pair.")] = 5,
-    seed: o.Seed = 0,
-    progress: o.Progress = True,
-) -> None:
-    """Probe each cached layer, beside the baselines. Needs no model."""
-    from probe.cli.output import show_probes
-    from probe.probing.job import ProbingJob
-    from probe.runs.folder import RunFolder
-    from probe.runs.saving import opened_for_store, refresh_report, save_probes
-
-    store = probe.open_activations(run)
-    folder = RunFolder(store.path.parent if store.path.name == "activations" else run)
-    settings: dict[str, Any] = {"splits": [split], "sites": sites or None, "layers": layers or None}
-    job = ProbingJob(store, positions=positions, folds=folds, seed=seed, **settings)
-    job.require_work()
-    with opened_for_store(folder, store) as journal:
-        probes = job.run(journal, progress=progress)
-        save_probes(folder, probes)
-        refresh_report(folder, progress=progress)
-    show_probes(probes, folder.path)
 
 
 def report(
@@ -107,7 +77,9 @@ def export(
     judging |= {"unigrams": unigrams, "region": region}
     if any(value is not None for value in judging.values()):
         scores = _scores(study).rescore(**judging)
-        study = gather(RunFolder(run), scores, study.probes, study.effects, study.skipped)
+        study = gather(
+            RunFolder(run), scores, study.probes, study.effects, study.skipped, study.transfer
+        )
     if named == "csv" and not tables:
         tables = ["scores"]
     found = named_tables(study, tables or [], brief=suffix in ("md", "tex"))

@@ -17,12 +17,14 @@ _FEWEST_TOKENS = 256
 
 
 def patch_exactly(
-    runs: Unpatched, cells: Sequence[Cell], moves: Mapping[str, Moves]
+    runs: Unpatched, cells: Sequence[Cell], moves: Mapping[str, Moves], along: Tensor | None = None
 ) -> dict[Cell, float]:
-    """The trial's metric with each cell patched on its own."""
+    """The trial's metric with each cell patched on its own, whole or `along` a unit vector."""
     metrics: dict[Cell, float] = {}
     for batch in _batches(runs, cells):
-        hooks = {cell.point: partial(_patch, runs, batch, moves, cell.point) for cell in batch}
+        hooks = {
+            cell.point: partial(_patch, runs, batch, moves, along, cell.point) for cell in batch
+        }
         reads = runs.rerun(hooks, copies=len(batch)).cpu().double()
         sums = reduce(reads, "(copy read) -> copy", "sum", copy=len(batch))
         metrics.update(zip(batch, sums.tolist(), strict=True))
@@ -43,11 +45,20 @@ def _batches(runs: Unpatched, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]
 
 
 def _patch(
-    runs: Unpatched, batch: Sequence[Cell], moves: Mapping[str, Moves], point: Point, value: Tensor
+    runs: Unpatched,
+    batch: Sequence[Cell],
+    moves: Mapping[str, Moves],
+    along: Tensor | None,
+    point: Point,
+    value: Tensor,
 ) -> Tensor:
     copies = rearrange(value.clone(), "(copy row) ... -> copy row ...", copy=len(batch))
     for copy, cell in zip(copies, batch, strict=True):
         if cell.point == point:
             move, columns = moves[cell.region], runs.columns(cell)
-            copy[:, list(move), columns] = runs.source[point][:, list(move.values()), columns]
+            source = runs.source[point][:, list(move.values()), columns]
+            if along is not None:
+                base, unit = copy[:, list(move), columns], along.to(source.dtype).to(source.device)
+                source = base + ((source - base) @ unit)[..., None] * unit
+            copy[:, list(move), columns] = source
     return rearrange(copies, "copy row ... -> (copy row) ...")

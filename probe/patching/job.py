@@ -22,8 +22,9 @@ from probe.patching.maps import maps
 from probe.patching.measuring import Measurement, Measurer, Method
 from probe.patching.result import Effects
 from probe.patching.summary import KEY, summarise, typed
+from probe.probing.directions import Direction
 from probe.progress import progress_bar
-from probe.results import provenance, skipped_frame
+from probe.results import provenance, require_same_model, skipped_frame
 
 # Attribution is checked on this many pairs: at each site its top cells, and as many at random.
 _CHECKED_PAIRS, _CHECKED_CELLS = 4, 6
@@ -36,8 +37,9 @@ def patch(
     suite: Suite,
     *,
     method: Method = "exact",
-    sites: Site | Iterable[Site] = "resid",
+    sites: Site | Iterable[Site] | None = None,
     layers: int | Iterable[int] | None = None,
+    along: Direction | None = None,
     estimator: Estimator = "integrated",
     steps: int = 5,
     seed: int = 0,
@@ -52,6 +54,9 @@ def patch(
     `exact` runs the model once for each cell, and a masked model once more for each shared token.
     `attribution` estimates all cells from gradients, `plain` or `integrated` in `steps` steps. It
     then patches a few cells exactly, chosen with `seed`, and warns if the two disagree.
+
+    `sites` is resid by default. `along` a fitted direction, only that component is put in, exactly,
+    at the direction's own site and layer.
     """
     job = PatchingJob(
         Model.current(model),
@@ -59,6 +64,7 @@ def patch(
         method=method,
         sites=sites,
         layers=layers,
+        along=along,
         estimator=estimator,
         steps=steps,
         seed=seed,
@@ -76,8 +82,9 @@ class PatchingJob:
         suite: Suite,
         *,
         method: Method,
-        sites: Site | Iterable[Site],
+        sites: Site | Iterable[Site] | None,
         layers: int | Iterable[int] | None = None,
+        along: Direction | None = None,
         estimator: Estimator = "integrated",
         steps: int = 5,
         seed: int,
@@ -89,8 +96,12 @@ class PatchingJob:
         steps = whole_number("The number of steps", steps, minimum=1)
         self._steps = steps if self._estimator == "integrated" else 0
         self._seed = whole_number("The seed", seed, minimum=0)
-        self._sites = some_of("site", sites, SITES)
-        if "neuron" in self._sites:
+        self._along = along
+        if along is not None:
+            _check_direction(along, model, plain=(method, sites, layers) == ("exact", None, None))
+            sites, layers = along.site, along.layer
+        self._sites = some_of("site", "resid" if sites is None else sites, SITES)
+        if "neuron" in self._sites and along is None:
             raise OptionError(
                 "Patching all of a layer's neurons is patching its MLP: use site mlp."
             )
@@ -137,10 +148,11 @@ class PatchingJob:
         )
 
     def _measurer(self, journal: Journal) -> Measurer:
-        return Measurer(self._model, journal, self._estimator, self._steps)
+        return Measurer(self._model, journal, self._estimator, self._steps, self._along)
 
     def _cells(self, design: Design) -> list[Cell]:
-        return design.cells(self._points, heads=self._model.network.architecture.heads)
+        cells = design.cells(self._points, heads=self._model.network.architecture.heads)
+        return [cell for cell in cells if self._along is None or cell.head == self._along.head]
 
     def _paradigm(
         self, designs: Sequence[Design], journal: Journal, advance: Callable[[float], object]
@@ -197,6 +209,7 @@ class PatchingJob:
             "method": self._method,
             "estimator": self._estimator,
             "steps": self._steps or None,
+            "along": self._along and self._along.fingerprint,
             "sample": sample,
             "base": found.base,
             "source": found.source,
@@ -214,6 +227,16 @@ class PatchingJob:
                 "patched": patched,
                 "exact": exact.get(cell, math.nan),
             }
+
+
+def _check_direction(along: object, model: Model, *, plain: bool) -> None:
+    if not isinstance(along, Direction):
+        raise OptionError(f"Expected a direction from fit_direction, not a {type(along).__name__}.")
+    require_same_model(along.provenance["model"], model.provenance, "direction and the model")
+    if not plain:
+        raise OptionError(
+            "A direction is patched exactly, where it was fitted: give no other place."
+        )
 
 
 def _frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:

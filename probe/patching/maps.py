@@ -21,6 +21,7 @@ class EffectMap:
         self.site: str = whole["site"]
         self.exact: bool = whole["method"] == "exact"
         self.method = "exact" if self.exact else f"{whole['estimator']} attribution"
+        self.method += "" if pd.isna(whole["along"]) else ", along a direction"
         self.pairs = int(whole["pairs"])
         self.in_shares: bool = whole["status"] == "share"
         self.unit = "share restored" if self.in_shares else "nats restored"

@@ -16,6 +16,7 @@ from probe.patching.attribution import EMBEDDINGS, Estimator, attribute
 from probe.patching.design import Cell, Design
 from probe.patching.exact import patch_exactly
 from probe.patching.unpatched import Unpatched
+from probe.probing.directions import Direction
 from probe.scoring.tables import check_finite
 
 Method = Literal["exact", "attribution"]
@@ -38,6 +39,7 @@ class Measurer:
     journal: Journal
     estimator: Estimator | None = None
     steps: int = 0
+    along: Direction | None = None
 
     def measure(self, design: Design, cells: Sequence[Cell]) -> Measurement:
         key = self._key(design, cells)
@@ -65,9 +67,8 @@ class Measurer:
 
     def _key(self, design: Design, cells: Sequence[Cell]) -> str:
         pair = design.alignment.pair.to_record()
-        return self.journal.key(
-            "patch", self.model.identity, pair, self.estimator, self.steps, cells
-        )
+        method = self.estimator, self.steps, self.along and self.along.fingerprint
+        return self.journal.key("patch", self.model.identity, pair, method, cells)
 
     def _compute(self, design: Design, cells: Sequence[Cell]) -> Measurement:
         totals = {cell: 0.0 for cell in cells if design.moves[cell.region]}
@@ -77,7 +78,8 @@ class Measurer:
             runs = Unpatched(self.model.network, trial, {EMBEDDINGS, *(c.point for c in cells)})
             source, base = source + runs.source_metric, base + runs.base_metric
             if self.estimator is None:
-                found = patch_exactly(runs, defined, design.moves)
+                along = None if self.along is None else torch.tensor(self.along.vector)
+                found = patch_exactly(runs, defined, design.moves, along)
             else:
                 found = attribute(runs, defined, design, estimator=self.estimator, steps=self.steps)
             for cell, value in found.items():

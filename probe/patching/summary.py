@@ -11,7 +11,7 @@ from probe.intervals import percentiles, resampled_means
 
 # What the cells of one map have in common.
 MAP = ["suite", "paradigm", "design", "direction", "intervention", "metric", "method"]
-MAP += ["estimator", "steps", "site", "sample"]
+MAP += ["estimator", "steps", "site", "along", "sample"]
 CELL = ["layer", "head", "neuron", "region"]
 KEY = [*MAP, *CELL]
 
@@ -27,7 +27,7 @@ _TYPES = {"layer": "int64", "head": "Int64", "neuron": "Int64", "steps": "Int64"
 
 
 def typed(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype(_TYPES | {"estimator": "string"})
+    return frame.astype(_TYPES | {"estimator": "string", "along": "string"})
 
 
 def summarise(per_pair: pd.DataFrame) -> pd.DataFrame:

@@ -1,196 +1,195 @@
 """Sweep a probe over the layers of an activation store, beside its baselines."""
 
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from einops import rearrange
 from threadpoolctl import threadpool_limits
 
-from activations.sites import SITES, Point, Site, as_layers
-from activations.store.reader import ActivationStore, open_activations
-from paradigms.errors import DataError, OptionError, as_list, one_of, some_of, whole_number
-from paradigms.fingerprints import fingerprint
+from activations.sites import Point, Site
+from activations.store.layout import Features
+from activations.store.reader import ActivationStore
+from paradigms.errors import DataError, OptionError, as_list, some_of, whole_number
 from probe.journal import Journal
-from probe.probing.classifier import MEASURES, evaluate, permuted, surface_features
-from probe.probing.result import Probes
-from probe.probing.splits import SPLITS, CannotSplit, Folds, Scope, Split, make_folds, scopes
+from probe.probing.fitting import Fitter, Matrices
+from probe.probing.learners import ProbeName, learner, linear
+from probe.probing.reading import (
+    StoreOrPath,
+    as_store,
+    cached_points,
+    matrices,
+    read_layer,
+    store_fingerprint,
+)
+from probe.probing.result import TABLES, Probes, table
+from probe.probing.splits import SPLITS, CannotSplit, DoesNotApply, Split
+from probe.probing.tables import Found, Row
+from probe.probing.targets import GRAMMATICALITY, Labelling
+from probe.probing.tasks import Planner, Task
 from probe.progress import progress_bar
 from probe.results import provenance, skipped_frame
 
-_COLUMNS = ["suite", "scope", "scope_name", "target", "split", "probe", "features", "site", "layer"]
-_COLUMNS += ["head", "position", *MEASURES, "pairs", "folds", "seed", "store"]
-
 
 def sweep(
-    store: ActivationStore | str | os.PathLike[str],
+    store: StoreOrPath,
     *,
-    split: Split = "pair",
+    split: Split | Iterable[Split] | None = None,
+    target: str = GRAMMATICALITY,
+    probe: ProbeName | Any = "logistic",
+    sparsity: int | None = None,
+    information: bool = False,
     sites: Site | Iterable[Site] | None = None,
     layers: int | Iterable[int] | None = None,
     positions: str | Iterable[str] | None = None,
     folds: int = 5,
     seed: int = 0,
+    device: str | None = None,
     progress: bool = True,
 ) -> Probes:
-    """Probe each cached layer for grammaticality, with one layer in memory at a time.
+    """Probe each cached layer, beside three baselines, and give each curve a verdict.
 
-    `split` says what is held out: pairs, in `folds` folds within each paradigm; one paradigm at a
-    time within each phenomenon; or one phenomenon at a time. `sites`, `layers` and `positions`
-    (`mean`, `last` or a region's name) default to all that is cached.
+    `split` says what is held out: pairs or cue words within a paradigm, each paradigm of a
+    phenomenon, or each phenomenon. By default it is all of those that the data allows. `target` is
+    grammaticality, or a feature that the pairs carry. `probe` is `logistic`, `mean_difference`,
+    `mlp`, `sparse` with `sparsity` neurons, or a scikit-learn classifier. `information` adds MDL
+    code lengths and conditional probing, under the split by pair.
+
+    `sites`, `layers` and `positions` (`mean`, `last` or a region's name) default to all that is
+    cached. One layer is in memory at a time. Linear probes run on `device`, a GPU if there is one.
 
     Within a paradigm, character n-grams or a model with random weights often reach 100% too. Only
     the margin over those baselines says anything about what the model has learnt.
     """
-    job = ProbingJob(
-        store if isinstance(store, ActivationStore) else open_activations(store),
-        splits=[split],
-        sites=sites,
-        layers=layers,
-        positions=positions,
-        folds=folds,
-        seed=seed,
-    )
+    options = {key: value for key, value in locals().items() if key not in ("store", "progress")}
+    job = ProbingJob(as_store(store), **options)
     job.require_work()
     return job.run(Journal(), progress=progress)
 
 
-@dataclass(frozen=True)
-class _Task:
-    """One scope at one position, on the pairs that have that position."""
-
-    scope: Scope
-    split: Split
-    position: str
-    pairs: list[int]
-    folds: Folds
-
-
 class ProbingJob:
+    """Making one checks every option, and touches no file."""
+
     def __init__(
         self,
         store: ActivationStore,
         *,
-        splits: Iterable[Split],
+        split: Split | Iterable[Split] | None = None,
+        target: str = GRAMMATICALITY,
+        probe: ProbeName | Any = "logistic",
+        sparsity: int | None = None,
+        information: bool = False,
         sites: Site | Iterable[Site] | None = None,
         layers: int | Iterable[int] | None = None,
         positions: str | Iterable[str] | None = None,
         folds: int = 5,
         seed: int,
+        device: str | None = None,
     ) -> None:
-        self._store = store
-        self._splits = [one_of("split", split, SPLITS) for split in splits]
-        self._count = whole_number("The number of folds", folds, minimum=2)
-        self._seed = whole_number("The seed", seed, minimum=0)
-        self._points = _points(store, sites, layers)
-        self._fingerprint = fingerprint(store.settings, store.provenance.get("untrained_weights"))
-        self._skipped: list[tuple[str, str, str, str, str]] = []
-        wanted = dict.fromkeys(as_list(positions) or store.positions or ["mean"])
-        self._tasks = [task for position in wanted for task in self._plan(position)]
+        self._store, self._information = store, information
+        self._splits = SPLITS if split is None else some_of("split", split, SPLITS)
+        if information and "pair" not in self._splits:
+            raise OptionError("Information is measured under the split by pair: add that split.")
+        folds = whole_number("The number of folds", folds, minimum=2)
+        seed = whole_number("The seed", seed, minimum=0)
+        self._probe = learner(probe, sparsity=sparsity, seed=seed, device=device)
+        self._logistic = linear("logistic", sparsity=None, device=device)
+        self._points = cached_points(store, sites, layers)
+        self._settings = {"target": target, "probe": self._probe.name, "folds": folds, "seed": seed}
+        planner = Planner(store, target, folds=folds, seed=seed)
+        self._tasks: dict[str, list[Task]] = {}
+        for position in dict.fromkeys(as_list(positions) or store.positions or ["mean"]):
+            quiet = DoesNotApply if split is None else None
+            tasks = [t for one in self._splits for t in planner.tasks(position, one, quiet=quiet)]
+            if tasks and target == GRAMMATICALITY and "phenomenon" not in self._splits:
+                tasks += planner.tasks(position, "phenomenon", quiet=CannotSplit)  # For `specific`.
+            self._tasks[position] = tasks
+        self._skipped = planner.skipped
 
     def require_work(self) -> None:
-        if not self._tasks:
-            _, _, name, _, reason = self._skipped[0]
-            raise DataError(f"Cannot probe {name}: {reason}.")
+        if not any(self._tasks.values()):
+            for _, _, name, _, reason in self._skipped:
+                raise DataError(f"Cannot probe {name}: {reason}.")
+            raise DataError("No pair has both that target and that position: choose others.")
 
     def run(self, journal: Journal, *, progress: bool) -> Probes:
-        rows = []
-        total = len(self._points) * sum(len(task.pairs) for task in self._tasks)
-        # The fits are small, and threads cost them more than they give.
-        with progress_bar("Probing", total, show=progress) as advance, threadpool_limits(1):
-            for task in self._tasks:
-                pairs = [self._store.suite[index] for index in task.pairs]
-                surface = evaluate(surface_features(pairs), task.folds)
-                for point in self._points:
-                    rows += self._rows(task, point, surface, journal)
-                    advance(len(task.pairs))
-        frame = pd.DataFrame(rows, columns=_COLUMNS).astype({"layer": "int64", "head": "Int64"})
-        settings = {"splits": self._splits, "folds": self._count, "seed": self._seed}
-        source = provenance(self._store.provenance["model"], self._store.suite, **settings)
-        return Probes(frame=frame, skipped=skipped_frame(self._skipped), provenance=source)
+        settings = self._settings | {"store": store_fingerprint(self._store)}
+        fitter = Fitter(journal, settings, self._probe, self._logistic)
+        rows: dict[str, list[Row]] = defaultdict(list)
+        total = len(self._points) * sum(len(t.pairs) for own in self._tasks.values() for t in own)
+        # numpy's and scikit-learn's products are small, and threads cost them more than they give.
+        with progress_bar("Probing", total, show=progress) as advance, threadpool_limits(1, "blas"):
+            for tasks in filter(None, self._tasks.values()):
+                for site, points in groupby(self._points, lambda point: point.site):
+                    found = [Found(task, settings | {"site": site}) for task in tasks]
+                    for point in points:
+                        for features in self._store.features:
+                            self._layer(fitter, found, point, features, rows, advance)
+                    self._summarise(fitter, found, rows)
+        model, suite = self._store.provenance["model"], self._store.suite
+        return Probes(
+            **{name: table(name, rows[name]) for name in TABLES},
+            skipped=skipped_frame(self._skipped),
+            provenance=provenance(model, suite, splits=list(self._splits), **self._settings),
+        )
 
-    def _plan(self, position: str) -> Iterator[_Task]:
-        suite, present = self._store.suite, self._store.has(position)
-        for split in self._splits:
-            for scope in scopes(suite, split):
-                indices = [index for index in scope.pairs if present[index]]
-                pairs = [suite[index] for index in indices]
-                try:
-                    if not pairs:
-                        if not any(
-                            r.name == position for i in scope.pairs for r in suite[i].regions
-                        ):
-                            continue  # A region of other paradigms.
-                        raise CannotSplit("the region is empty on one side, which is the label")
-                    folds = make_folds(pairs, scope, split, count=self._count, seed=self._seed)
-                    yield _Task(scope, split, position, indices, folds)
-                except CannotSplit as reason:
-                    item = f"split {split}, position {position}"
-                    self._skipped.append(("probe", scope.suite, scope.name, item, str(reason)))
+    def _layer(
+        self,
+        fitter: Fitter,
+        found: Sequence[Found],
+        point: Point,
+        features: Features,
+        rows: dict[str, list[Row]],
+        advance: Callable[[float], object],
+    ) -> None:
+        layer = cache(partial(read_layer, self._store, point, found[0].task.position, features))
 
-    def _rows(
-        self, task: _Task, point: Point, surface: list[float], journal: Journal
-    ) -> list[dict[str, Any]]:
-        shared = {
-            "suite": task.scope.suite,
-            "scope": task.scope.level,
-            "scope_name": task.scope.name,
-            "target": "grammaticality",
-            "split": task.split,
-            "probe": "logistic",
-            "site": point.site,
-            "layer": point.layer,
-            "position": task.position,
-            "pairs": sum(len(test) for _, test in task.folds.folds),
-            "folds": len(task.folds.folds),
-            "seed": self._seed,
-            "store": self._fingerprint,
-        }
-        key = journal.key("probe", shared)
-        if (fits := journal.get(key)) is None:
-            fits = list(self._fits(task, point))
-            journal.put({key: fits})
-        # The surface baseline is repeated at every layer, so that no selection of rows loses it.
-        fits += [("surface", head, surface) for features, head, _ in fits if features == "model"]
-        return [
-            {
-                **shared,
-                "features": features,
-                "head": head,
-                **dict(zip(MEASURES, values, strict=True)),
-            }
-            for features, head, values in fits
-        ]
+        def of(task: Task) -> Any:
+            return matrices(layer(), task.indices)
 
-    def _fits(self, task: _Task, point: Point) -> Iterator[tuple[str, int | None, list[float]]]:
-        for features in self._store.features:
-            array = self._store.read(
-                site=point.site,
-                layer=point.layer,
-                position=task.position,
-                features=features,
-                pairs=task.pairs,
-            )
-            with_heads = array if point.site == "head" else array[:, :, np.newaxis]
-            by_head = rearrange(with_heads, "pair side head width -> head (pair side) width")
-            for index, matrix in enumerate(by_head):
-                head = index if point.site == "head" else None
-                yield features, head, evaluate(matrix, task.folds)
+        for own in found:
+            task, place = own.task, [point, features]
+            reported, read = task.split in self._splits, partial(of, task)
+            labellings: list[Labelling] = ["true"]
+            if reported and features == "model":
+                labellings = list(task.labels.values)
+            if reported or features == "model":
+                outcomes = fitter.outcomes(task, place, labellings, read).astype(np.float32)
+                for labelling, by_head in zip(labellings, outcomes, strict=True):
+                    own.outcomes[features if labelling == "true" else labelling] += list(by_head)
+                heads = range(outcomes.shape[1]) if point.site == "head" else [None]
+                own.cells += [(point.layer, head) for head in heads if features == "model"]
+                for name, head, row in self._extras(fitter, task, point, features, read):
+                    place_of = {"layer": point.layer, "head": heads[head]}
+                    rows[name].append(own.panel(*task.scopes) | place_of | row)
+            advance(len(task.pairs) / len(self._store.features))
+
+    def _extras(
+        self, fitter: Fitter, task: Task, point: Point, features: Features, read: Matrices
+    ) -> Iterable[tuple[str, int, Row]]:
+        """Rows of the other tables, each with its head."""
+        if features == "model" and task.split != "phenomenon":
+            for head, neurons in enumerate(fitter.neurons(task, point, read)):
+                yield from (("neurons", head, row) for row in neurons)
+        if self._information and task.split == "pair":
+            for head, bits in enumerate(fitter.information(task, [point, features], read)):
+                kinds = {features: bits, "surface": None}
                 if features == "model":
-                    yield "permuted", head, evaluate(permuted(matrix, seed=self._seed), task.folds)
+                    kinds["surface"] = fitter.surface_information(task)
+                for kind, own in kinds.items():
+                    if own:
+                        yield "information", head, own | {"features": kind, "probe": "logistic"}
 
-
-def _points(
-    store: ActivationStore, sites: Site | Iterable[Site] | None, layers: int | Iterable[int] | None
-) -> list[Point]:
-    chosen = store.sites if sites is None else some_of("site", sites, SITES)
-    points = [Point(site, layer) for site in chosen for layer in store.layers(site)]
-    if layers is None:
-        return points
-    wanted, cached = set(as_layers(layers)), sorted({point.layer for point in points})
-    if not wanted or wanted - set(cached):
-        raise OptionError(f"The cached layers are {cached}: choose from those, or cache again.")
-    return [point for point in points if point.layer in wanted]
+    def _summarise(
+        self, fitter: Fitter, found: Sequence[Found], rows: dict[str, list[Row]]
+    ) -> None:
+        across = {own.task.suite: own for own in found if own.task.split == "phenomenon"}
+        for own in (own for own in found if own.task.split in self._splits):
+            others = across.get(own.task.suite)
+            if others is own or self._settings["target"] != GRAMMATICALITY:
+                others = None
+            for accuracies, verdict in own.rows(fitter.surface(own.task), others):
+                rows["frame"] += accuracies
+                rows["verdicts"].append(verdict)

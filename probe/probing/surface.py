@@ -1,17 +1,22 @@
 """How far the words alone give a paradigm's label away. This needs no model."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
 from threadpoolctl import threadpool_limits
 
 from paradigms.errors import warn, whole_number
 from paradigms.loading import load_suite
 from paradigms.pairs import Pair
-from probe.probing.classifier import MEASURES, evaluate, surface_features
+from paradigms.regions import unit_spans
+from probe.probing.estimators import LOGISTIC
+from probe.probing.outcomes import MEASURES, measures, outcomes
 from probe.probing.splits import CannotSplit, by_pair
+from probe.probing.targets import GRAMMATICALITY, labels_of
 
 # A crossed paradigm above this accuracy has a leak.
 MOST_FOR_CROSSED = 0.6
@@ -31,13 +36,13 @@ def surface_baseline(suite: Any, *, folds: int = 5, seed: int = 0) -> pd.DataFra
         for (owner, name), indices in suite.groups("paradigm").items():
             pairs = [suite[index] for index in indices]
             crossed = all(pair.mirror for pair in pairs)
-            measures = _measures(pairs, folds, seed)
-            if crossed and measures[0] > MOST_FOR_CROSSED:
+            found = _measures(pairs, folds, seed)
+            if crossed and found[0] > MOST_FOR_CROSSED:
                 warn(
-                    f"{name} is crossed, yet n-grams solve {measures[0]:.0%} of it: put words that "
+                    f"{name} is crossed, yet n-grams solve {found[0]:.0%} of it: put words that "
                     "are no part of the cue on both sides of the target."
                 )
-            rows.append([owner, name, pairs[0].phenomenon, crossed, len(pairs), *measures])
+            rows.append([owner, name, pairs[0].phenomenon, crossed, len(pairs), *found])
     if few := [row[1] for row in rows if np.isnan(row[-1])]:
         warn(
             f"{len(few)} paradigm(s), such as {few[0]}, have too few pairs for {folds} folds, and "
@@ -49,6 +54,20 @@ def surface_baseline(suite: Any, *, folds: int = 5, seed: int = 0) -> pd.DataFra
 
 def _measures(pairs: Sequence[Pair], folds: int, seed: int) -> list[float]:
     try:
-        return evaluate(surface_features(pairs), by_pair(pairs, folds, seed))
+        split = by_pair(pairs, folds, seed)
     except CannotSplit:
         return [np.nan] * len(MEASURES)
+    problems = labels_of(pairs, GRAMMATICALITY, "", seed=seed).problems("true", split.folds)
+    scores = LOGISTIC.scores(surface_features(pairs), problems, 2)
+    return list(measures(outcomes(problems, scores, ranked=True), split.units).values())
+
+
+def surface_features(pairs: Sequence[Pair]) -> Any:
+    """Counts of 1- and 2-grams, of characters in unspaced scripts and of words otherwise."""
+
+    def grams(sentence: str) -> list[str]:
+        units = [sentence[start:end] for start, end in unit_spans(sentence)]
+        return units + [f"{first} {second}" for first, second in pairwise(units)]
+
+    sentences = (sentence for pair in pairs for sentence in pair.sentences)
+    return CountVectorizer(analyzer=grams, dtype=np.float64).fit_transform(sentences)

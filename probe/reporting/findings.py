@@ -4,12 +4,12 @@ import pandas as pd
 
 from probe.patching.maps import maps
 from probe.patching.result import Effects
-from probe.probing.result import Probes, peaks
+from probe.probing.result import Probes
 from probe.scoring.result import Scores
 
 _KEY = ["suite", "paradigm"]
-_COLUMNS = [*_KEY, "pairs", "accuracy", "low", "high", "ties"]
-_COLUMNS += ["probed", "probe", "peak_layer", "untrained", "surface", "patching"]
+_PROBING = ["probed", "probe", "peak_layer", "untrained", "surface", "verdict", "onset_layer"]
+_COLUMNS = [*_KEY, "pairs", "accuracy", "low", "high", "ties", *_PROBING, "patching"]
 
 HEADINGS = [
     "Paradigm",
@@ -18,11 +18,13 @@ HEADINGS = [
     "Probe (layer)",
     "Untrained",
     "Surface",
+    "Verdict",
     "Patching",
 ]
 LEGEND = (
-    "Probe: the best layer's accuracy on held-out pairs. It shows learning only where it beats "
-    "the untrained model and surface n-grams. Patching: the region that restores most, by layer."
+    "Probe: the best layer's accuracy on held-out pairs. The verdict is “encoded” only where it "
+    "clearly beats the untrained model and surface n-grams. Patching: the region that restores "
+    "most, by layer."
 )
 
 
@@ -38,7 +40,7 @@ def findings(scores: Scores | None, probes: Probes | None, effects: Effects | No
         for row in table.to_dict("records"):
             rows.setdefault((row["suite"], row["paradigm"]), {}).update(row)
     frame = pd.DataFrame(list(rows.values()), columns=_COLUMNS)
-    return frame.astype(dict.fromkeys(("pairs", "ties", "peak_layer"), "Int64"))
+    return frame.astype(dict.fromkeys(("pairs", "ties", "peak_layer", "onset_layer"), "Int64"))
 
 
 def as_text(frame: pd.DataFrame) -> list[list[str]]:
@@ -57,19 +59,25 @@ def as_text(frame: pd.DataFrame) -> list[list[str]]:
             + ("" if pd.isna(row.probed) or row.probed == "resid, mean" else f" {row.probed}"),
             text("{:.2f}", row.untrained),
             text("{:.2f}", row.surface),
+            verdict_text(row.verdict, row.onset_layer),
             text("{}", row.patching),
         ]
         for row in frame.itertuples()
     ]
 
 
+def verdict_text(verdict: str, onset: int) -> str:
+    if pd.isna(verdict):
+        return "–"
+    return verdict if pd.isna(onset) else f"{verdict} from layer {onset}"
+
+
 def _probing(probes: Probes) -> pd.DataFrame:
-    best = peaks(probes.frame[probes.frame["split"] == "pair"])
-    best["usual"] = (best["site"] == "resid") & (best["position"] == "mean")
-    best = best.sort_values(["usual", "layers", "pairs"], kind="stable")  # Later rows win.
-    best = best.assign(paradigm=best["scope_name"], probe=best["model"])
-    best["probed"] = [f"{s}, {p}" for s, p in zip(best["site"], best["position"], strict=True)]
-    return best[[*_KEY, "probed", "probe", "peak_layer", "untrained", "surface"]]
+    best = probes.leading.query("scope == 'paradigm'")
+    how = best[["probe", "site", "position"]].to_numpy()
+    probed = [", ".join(own).removeprefix("logistic, ") for own in how]
+    best = best.assign(paradigm=best["scope_name"], probe=best["model"], probed=probed)
+    return best[[*_KEY, *_PROBING]]
 
 
 def _patching(effects: Effects) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,12 @@ from paradigms.pairs import SIDES
 from paradigms.regions import cut
 from probe.patching.maps import EffectMap, maps
 from probe.probing.result import PANEL
+from probe.probing.transfer_result import SETTINGS, at_best_layer
+from probe.probing.usage import usage_table
 from probe.progress import progress_bar
+from probe.reporting import probe_plots
 from probe.reporting.findings import HEADINGS, LEGEND, as_text
-from probe.reporting.plots import DIVERGING, draw_accuracy, draw_length_bias, draw_probes
+from probe.reporting.plots import DIVERGING, draw_accuracy, draw_length_bias
 from probe.runs.result import Study
 
 _EXAMPLES_OF_EACH_OUTCOME = 2
@@ -38,14 +41,18 @@ def write_report(run: Study, *, progress: bool) -> Path:
             paradigms[key]["examples"] = _examples(pairs)
     for found in maps(run.effects.frame) if run.effects else []:
         paradigms[found.suite, found.paradigm]["maps"].append(_map(found))
-    across: list[str] = []
-    panels = [p for _, p in run.probes.frame.groupby(PANEL, sort=False)] if run.probes else []
+    across: list[dict[str, Any]] = []
+    panels = list(_probe_panels(run))
     with progress_bar("Report", len(panels), show=progress) as advance:
-        for panel in panels:
+        for kind, panel, verdicts in panels:
             suite, scope, name = panel[["suite", "scope", "scope_name"]].iloc[0]
             place = paradigms[suite, name]["curves"] if scope == "paradigm" else across
-            place.append(_image(draw_probes, panel))
+            image = _image(probe_plots.DRAW[kind], panel)
+            place.append({"image": image, "kind": kind, "verdicts": verdicts})
             advance(1)
+    leading = run.probes.leading if run.probes else pd.DataFrame()
+    usage = usage_table(run.probes, run.scores) if run.probes and run.scores else pd.DataFrame()
+    matrices = run.transfer.frame.groupby(SETTINGS, sort=False) if run.transfer else []
     accuracy = run.scores.accuracy("phenomenon") if run.scores else None
     bias = run.scores.length_bias().frame.dropna(subset="delta") if run.scores else pd.DataFrame()
     page = _template().render(
@@ -60,6 +67,9 @@ def write_report(run: Study, *, progress: bool) -> Path:
         bias_image=None if bias.empty else _image(draw_length_bias, bias),
         benchmarks=run.scores.provenance["benchmarks"] if run.scores else {},
         across=across,
+        verdicts_image=None if leading.empty else _image(probe_plots.draw_verdicts, leading),
+        usage_image=None if usage.empty else _image(probe_plots.draw_usage, usage),
+        transfer=[_image(probe_plots.draw_transfer, at_best_layer(own)) for _, own in matrices],
         paradigms=paradigms,
         skipped=run.skipped.groupby(["analysis", "suite", "scope_name", "reason"], sort=False)[
             "item"
@@ -68,6 +78,19 @@ def write_report(run: Study, *, progress: bool) -> Path:
     with published(run.report) as draft:
         draft.write_text(page, encoding="utf-8")
     return run.report
+
+
+def _probe_panels(run: Study) -> Iterator[tuple[str, pd.DataFrame, list[dict[str, Any]]]]:
+    """Each plot's kind, its rows, and the verdicts that go beneath it."""
+    if not run.probes:
+        return
+    verdicts = dict(iter(run.probes.verdicts.groupby(PANEL)))
+    for key, panel in run.probes.frame.groupby(PANEL, sort=False):
+        yield "curves", panel, verdicts[key].to_dict("records") if key in verdicts else []
+        if panel["site"].iloc[0] == "head":
+            yield "heads", panel, []
+    for kind in ("neurons", "information"):
+        yield from ((kind, own, []) for _, own in getattr(run.probes, kind).groupby(PANEL))
 
 
 def _template() -> jinja2.Template:

@@ -7,18 +7,17 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from probe.patching.maps import EffectMap
-from probe.probing.result import PANEL, measure_columns
 from probe.scoring.length_bias import SPLITS
 
 # Okabe and Ito's colours, which differ under colour blindness; the dashes differ too.
-_LINES = {
+LINES = {
     "model": ("#0072B2", "-"),
     "untrained": ("#D55E00", "--"),
     "surface": ("#009E73", "-."),
     "permuted": ("#888888", ":"),
+    "control": ("#CC79A7", "--"),
 }
 DIVERGING = colormaps["RdBu_r"].with_extremes(bad="#cccccc")
 
@@ -42,7 +41,7 @@ def _draw_shares(figure: Figure, table: pd.DataFrame, column: str, level: str) -
     axes = figure.subplots()
     rows, value = np.arange(len(table)), table[column]
     errors = [value - table["low"], table["high"] - value]
-    colour = _LINES["model"][0]
+    colour = LINES["model"][0]
     axes.errorbar(value, rows, xerr=errors, fmt="o", color=colour, capsize=3, label="model")
     axes.axvline(0.5, color="#888888", linewidth=0.8)
     axes.set_yticks(rows, table["suite"] + " / " + table[level], parse_math=False)
@@ -53,12 +52,12 @@ def _draw_shares(figure: Figure, table: pd.DataFrame, column: str, level: str) -
 
 def draw_length_bias(figure: Figure, table: pd.DataFrame) -> None:
     suites = list(table.groupby("suite", sort=False))
-    grid = _grid(figure, 2 * len(suites), 2, (4.0, 3.1))
-    for (suite, rows), splits, delta in zip(suites, grid[::2], grid[1::2], strict=True):
+    every = grid(figure, 2 * len(suites), 2, (4.0, 3.1))
+    for (suite, rows), splits, delta in zip(suites, every[::2], every[1::2], strict=True):
         rows = rows.sort_values("alpha")
         for split, style in zip(SPLITS, ("model", "permuted", "untrained"), strict=True):
             if count := rows[f"{split}_pairs"].iloc[0]:
-                _draw_band(splits, rows, split, *_LINES[style], f"good {split} ({count:,})")
+                _draw_band(splits, rows, split, *LINES[style], f"good {split} ({count:,})")
         _draw_band(delta, rows, "delta", "#000000", "-", None)
         if rows["delta"].isna().all():
             delta.text(
@@ -76,7 +75,7 @@ def draw_length_bias(figure: Figure, table: pd.DataFrame) -> None:
 def draw_comparison(figure: Figure, table: pd.DataFrame, title: str) -> None:
     figure.set_size_inches(7.0, 1.4 + 0.25 * len(table))
     axes, rows = figure.subplots(), np.arange(len(table))
-    colour = _LINES["model"][0]
+    colour = LINES["model"][0]
     axes.hlines(rows, table["low"], table["high"], color=colour)
     fills = np.where(table["significant"], colour, "white")
     axes.scatter(table["difference"], rows, c=fills, edgecolors=colour, zorder=3)
@@ -97,61 +96,23 @@ def _draw_band(
     axes.fill_between(rows["alpha"], *bounds, fc=colour, alpha=0.12)
 
 
-def draw_probes(figure: Figure, probes: pd.DataFrame) -> None:
-    panels = [panel for _, panel in probes.groupby(PANEL, sort=False)]
-    for axes, panel in zip(_grid(figure, len(panels), 3, (3.7, 3.1)), panels, strict=True):
-        _draw_curves(axes, panel)
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(
-        handles,
-        labels,
-        loc="outside lower center",
-        ncols=4,
-        frameon=False,
-        fontsize=8,
-        columnspacing=1,
-    )
-
-
 def draw_maps(figure: Figure, maps: Sequence[EffectMap]) -> None:
     height = 1.3 + 0.25 * max(len(found.grid) for found in maps)
-    for axes, found in zip(_grid(figure, len(maps), 2, (6.2, height)), maps, strict=True):
-        grid = found.grid
+    for axes, found in zip(grid(figure, len(maps), 2, (6.2, height)), maps, strict=True):
+        cells = found.grid
         image = axes.imshow(
-            grid, cmap=DIVERGING, vmin=-found.limit, vmax=found.limit, aspect="auto"
+            cells, cmap=DIVERGING, vmin=-found.limit, vmax=found.limit, aspect="auto"
         )
-        axes.set_xticks(range(grid.shape[1]), grid.columns, fontsize=8)
-        axes.set_yticks(range(grid.shape[0]), grid.index, parse_math=False)
+        axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=8)
+        axes.set_yticks(range(cells.shape[0]), cells.index, parse_math=False)
         axes.set_xlabel("Layer")
         title = f"{found.paradigm}: {found.site}, {found.method}\n{found.standing}"
         axes.set_title(title, fontsize=10, parse_math=False)
         figure.colorbar(image, ax=axes, label=found.unit)
 
 
-def _grid(figure: Figure, count: int, most_columns: int, size: tuple[float, float]) -> list[Axes]:
+def grid(figure: Figure, count: int, most_columns: int, size: tuple[float, float]) -> list[Axes]:
     columns = min(count, most_columns)
     rows = -(-count // columns)
     figure.set_size_inches(size[0] * columns, size[1] * rows)
     return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-
-
-def _draw_curves(axes: Axes, panel: pd.DataFrame) -> None:
-    first = panel.iloc[0]
-    value, low, high = measure_columns(first["split"])
-    for features, (colour, dashes) in _LINES.items():
-        rows = panel[panel["features"] == features].sort_values(value, ascending=False)
-        curve = rows.drop_duplicates("layer").sort_values("layer")  # The best head, if any.
-        if not curve.empty:
-            marker = "." if features == "model" or len(curve) == 1 else None
-            axes.plot(curve["layer"], curve[value], dashes, c=colour, marker=marker, label=features)
-            if features != "permuted":
-                axes.fill_between(curve["layer"], curve[low], curve[high], fc=colour, alpha=0.12)
-    axes.axhline(0.5, color="#bbbbbb", linewidth=0.8, zorder=0)
-    site = "best head" if first["site"] == "head" else first["site"]
-    details = f"{site}, {first['position']}; split by {first['split']}; {first['pairs']} pairs"
-    axes.set_title(
-        f"{first['suite']} / {first['scope_name']}\n{details}", fontsize=9, parse_math=False
-    )
-    axes.set(ylim=(0, 1.03), xlabel="Layer", ylabel=value.replace("_", " ").capitalize())
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.spines[["top", "right"]].set_visible(False)

@@ -20,8 +20,20 @@ from paradigms.suite import Suite
 FORMAT = "pairprobe.run"
 VERSION = 1
 
-Table = Literal["pairs", "scores", "tokens", "probes", "effects", "pair_effects", "skipped"]
-Analysis = Literal["score", "sweep", "patch"]
+Table = Literal[
+    "pairs",
+    "scores",
+    "tokens",
+    "probes",
+    "verdicts",
+    "neurons",
+    "information",
+    "transfer",
+    "effects",
+    "pair_effects",
+    "skipped",
+]
+Analysis = Literal["score", "sweep", "transfer", "patch"]
 
 _WAY_OUT = "choose another folder, or use the overwrite option to delete its results"
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from paradigms.errors import StorageError
 from probe.patching.result import Effects
-from probe.probing.result import Probes
+from probe.probing.result import Probes, table
+from probe.probing.transfer_result import Transfer
 from probe.reporting.findings import findings
 from probe.results import Result, skipped_frame
 from probe.runs.folder import Analysis, RunFolder, Table
@@ -18,6 +19,14 @@ from probe.scoring.result import Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# By their fields in `Probes`.
+PROBE_TABLES: dict[str, Table] = {
+    "verdicts": "verdicts",
+    "neurons": "neurons",
+    "information": "information",
+    "frame": "probes",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -27,6 +36,7 @@ class Study(Result):
     path: Path
     scores: Scores | None
     probes: Probes | None
+    transfer: Transfer | None
     effects: Effects | None
     skipped: pd.DataFrame
 
@@ -42,7 +52,7 @@ class Study(Result):
         return self.frame
 
     def _draw(self, figure: "Figure") -> None:
-        first = self.scores or self.probes or self.effects
+        first = self.scores or self.probes or self.transfer or self.effects
         if first is not None:
             first._draw(figure)
 
@@ -53,6 +63,7 @@ def gather(
     probes: Probes | None,
     effects: Effects | None,
     skipped: pd.DataFrame,
+    transfer: Transfer | None = None,
 ) -> Study:
     probes = None if probes is None or probes.frame.empty else probes
     effects = None if effects is None or effects.frame.empty else effects
@@ -62,6 +73,7 @@ def gather(
         path=folder.path,
         scores=scores,
         probes=probes,
+        transfer=transfer,
         effects=effects,
         skipped=skipped,
     )
@@ -90,7 +102,11 @@ def open_run(path: str | os.PathLike[str]) -> Study:
         return skipped[skipped["analysis"] == analysis].reset_index(drop=True)
 
     scores = parts("score", frame="scores", tokens="tokens")
-    probes = parts("sweep", frame="probes")
+    probes = dict(parts("sweep", frame="probes", verdicts="verdicts"))
+    for field in ("neurons", "information") if probes else ():  # Most sweeps have neither.
+        found = folder.read(PROBE_TABLES[field])
+        probes[field] = table(field, []) if found is None else found
+    transfer = parts("transfer", frame="transfer")
     effects = parts("patch", frame="effects", per_pair="pair_effects")
     return gather(
         folder,
@@ -98,4 +114,5 @@ def open_run(path: str | os.PathLike[str]) -> Study:
         Probes(**probes, skipped=skipped_by("probe")) if probes else None,
         Effects(**effects, skipped=skipped_by("patch")) if effects else None,
         skipped,
+        Transfer(**transfer) if transfer else None,
     )

@@ -11,12 +11,13 @@ from probe.journal import Journal, open_journal
 from probe.patching import summary
 from probe.patching.result import Effects
 from probe.probing import result as probing
+from probe.probing import transfer_result
 from probe.results import SKIPPED_COLUMNS
 from probe.runs.folder import RunFolder
-from probe.runs.result import open_run
+from probe.runs.result import PROBE_TABLES, open_run
 from probe.scoring.result import Scores
 
-if TYPE_CHECKING:  # A sweep needs no torch.
+if TYPE_CHECKING:  # These are slow to import.
     from activations.models.model import Model
     from paradigms.suite import Suite
     from probe.scoring.job import ScoringJob
@@ -61,9 +62,15 @@ def save_scores(folder: RunFolder, scores: Scores) -> None:
 
 
 def save_probes(folder: RunFolder, probes: probing.Probes) -> None:
-    folder.add("probes", probes.frame, key=probing.KEY)
+    for field, name in PROBE_TABLES.items():
+        folder.add(name, getattr(probes, field), key=probing.key_of(field))
     folder.add("skipped", probes.skipped, key=SKIPPED_COLUMNS)
     folder.record("sweep", probes.provenance)
+
+
+def save_transfer(folder: RunFolder, transfer: transfer_result.Transfer) -> None:
+    folder.add("transfer", transfer.frame, key=transfer_result.KEY)
+    folder.record("transfer", transfer.provenance)
 
 
 def save_effects(folder: RunFolder, effects: Effects) -> None:

@@ -7,12 +7,13 @@ from typing import get_args
 import pandas as pd
 
 from paradigms.errors import StorageError, suggest
-from probe.runs.result import Study
+from probe.probing.usage import usage_table
+from probe.runs.result import PROBE_TABLES, Study
 from probe.scoring.surprisal import Piece
 
 _ACCURACY = ("accuracy_overall", "accuracy_phenomenon", "accuracy_paradigm")
 _FOR_PAGES = (*_ACCURACY, "findings")
-_FOR_SHEETS = (*_ACCURACY, "length_bias", "scores", "probes", "effects")
+_FOR_SHEETS = (*_ACCURACY, "length_bias", "scores", "probes", "verdicts", "effects")
 
 
 def named_tables(run: Study, names: Sequence[str], *, brief: bool) -> dict[str, pd.DataFrame]:
@@ -35,7 +36,12 @@ def _makers(run: Study) -> dict[str, Callable[[], pd.DataFrame]]:
         makers |= {"scores": scores.frame.copy, "tokens": scores.tokens.copy}
         makers |= {f"surprisal_{by}": partial(scores.surprisal, by) for by in get_args(Piece)}
     if run.probes:
-        makers["probes"] = run.probes.frame.copy
+        found = {name: getattr(run.probes, field) for field, name in PROBE_TABLES.items()}
+        makers |= {name: frame.copy for name, frame in found.items() if not frame.empty}
+    if run.probes and run.scores:
+        makers["usage"] = partial(usage_table, run.probes, run.scores)
+    if run.transfer:
+        makers["transfer"] = run.transfer.frame.copy
     if run.effects:
         makers |= {"effects": run.effects.frame.copy, "pair_effects": run.effects.per_pair.copy}
     if run.probes or run.effects:

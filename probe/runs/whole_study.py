@@ -52,7 +52,7 @@ def study(
 ) -> Study:
     """Score, cache, probe and patch `suite`, and write the tables and a report to the folder `out`.
 
-    Every pair is cached, at `sites` and pooled by mean, and probed by pair and across paradigms.
+    Every pair is cached, at `sites` and pooled by mean, and probed under every split.
     `score_sample` and `patch_sample` are pairs per paradigm, or None for all. Calling again goes on
     where an earlier call stopped. A folder that holds other results is refused unless `overwrite`
     is set. The options from `link` to `eos` are those of `score`, and do not affect patching.
@@ -79,7 +79,7 @@ def study(
         scores = scoring.run(progress=progress)
         save_scores(folder, scores)
         store = open_activations(folder.activations)
-        probing = ProbingJob(store, splits=["pair", "paradigm"], seed=seed)
+        probing = ProbingJob(store, seed=seed, device=str(model.device))
         probes = probing.run(journal, progress=progress)
         save_probes(folder, probes)
         effects = patching.run(journal, progress=progress)

@@ -102,8 +102,8 @@ def test_plain_h5py_reads_a_part(folder, edits):
     np.testing.assert_array_equal(first, probe.open_activations(folder).read(layer=2)[3, 0])
 
 
-def test_reading_and_sweeping_need_no_torch(folder):
-    script = "import probe, sys; probe.sweep; probe.open_activations(sys.argv[1]).read(layer=0);"
+def test_reading_needs_no_torch(folder):
+    script = "import probe, sys; probe.open_run; probe.open_activations(sys.argv[1]).read(layer=0);"
     script += "sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script, folder]).returncode == 0
 

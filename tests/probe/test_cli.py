@@ -34,8 +34,10 @@ def test_the_steps_one_at_a_time(command, model_folder, tmp_path):
     common = ["--model", model_folder("gpt2"), *DATA, "--out", tmp_path, "--no-progress"]
     steps = [
         ["score", *common, "--cache", "--site", "mlp", "--layer", 1, "--pooling", "last"],
-        ["sweep", tmp_path, "--no-progress"],
+        ["sweep", tmp_path, "--split", "pair", "--information", "--no-progress"],
         ["sweep", tmp_path / "activations", "--split", "paradigm", "--no-progress"],
+        ["sweep", tmp_path, "--probe", "sparse", "--sparsity", 2, "--no-progress"],
+        ["transfer", tmp_path, "--no-progress"],
         ["patch", *common, "--patch-sample", 1, "--site", "head"],
         ["patch", *common, "--patch-sample", 1, "--site", "mlp", "--method", "attribution"],
         ["report", tmp_path, "--no-progress"],
@@ -46,7 +48,12 @@ def test_the_steps_one_at_a_time(command, model_folder, tmp_path):
         assert all(line.startswith("pairprobe: warning") for line in err.splitlines())
     assert set(pd.read_parquet(tmp_path / "probes.parquet")["split"]) == {"pair", "paradigm"}
     assert set(pd.read_parquet(tmp_path / "effects.parquet")["site"]) == {"head", "mlp"}
-    assert "check against exact patching" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    parts = ["check against exact patching", 'id="verdicts"', 'id="usage"', 'class="transfer"']
+    assert all(part in page for part in [*parts, "probe's neurons", "probe's information"])
+    run = probe.open_run(tmp_path)
+    assert set(run.probes.verdicts["probe"]) == {"logistic", "sparse_2"} and run.transfer
+    assert set(run.frame["probed"]) == {"mlp, last"}
 
 
 def test_printed_pairs_read_back_the_same(command, tmp_path):

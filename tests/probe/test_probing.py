@@ -1,56 +1,15 @@
 """Probes on stores with planted activations: find the signal, and find nothing without it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import probe
-from activations.sites import Point
-from activations.store.layout import Bag, Header
-from activations.store.writer import write_part
 from probe import PairprobeError
-from probe.probing.splits import Scope, make_folds
-
-
-def neutral_suite(paradigms=1, size=100):
-    """Every sentence is one word of its own, so the surface says nothing."""
-    return probe.load_suite(
-        {"paradigm": f"p{p}", "phenomenon": f"f{p // 3}", "good": f"g{p}x{i}", "bad": f"b{p}x{i}"}
-        for p in range(paradigms)
-        for i in range(size)
-    )
-
-
-def noise(suite, seed, layers=3):
-    return np.random.default_rng(seed).normal(size=(layers, len(suite), 2, 16)).astype(np.float32)
-
-
-@pytest.fixture
-def planted(tmp_path):
-    def write(suite, model):
-        arrays = {"model": model, "untrained": noise(suite, 99, len(model))}
-        settings = {"data": suite.fingerprint, "pooling": ["mean"], "untrained_seed": 0}
-        settings["layers"] = {"resid": list(range(len(model)))}
-        write_part(
-            tmp_path,
-            Header(0, 1, settings, {"model": {"name": "planted"}}),
-            pairs=list(suite),
-            log_probs=[None] * 2 * len(suite),
-            rows=[Bag("mean", i, side, "mean", ()) for i in range(len(suite)) for side in (0, 1)],
-            arrays={
-                name: {
-                    Point("resid", k): a.reshape(2 * len(suite), -1) for k, a in enumerate(values)
-                }
-                for name, values in arrays.items()
-            },
-            heads=1,
-        )
-        return probe.open_activations(tmp_path)
-
-    return write
-
-
-def curves(probes, measure="accuracy"):
-    return probes.frame.pivot_table(index="layer", columns="features", values=measure)
+from probe.probing.lexical import by_cue_word
+from probe.probing.splits import by_pair, by_paradigm
+from tests.probe.planting import curves, neutral_suite, noise
 
 
 def test_a_planted_signal_is_found_at_its_layer_and_in_no_baseline(planted):
@@ -80,7 +39,7 @@ def test_a_label_that_is_one_word_is_solved_by_the_surface(planted):
 
 def test_the_surface_baseline_alone_is_that_of_a_sweep(planted):
     suite = probe.load_suite("zh", paradigms=["anaphor_gender", "npi_scope"], sample=20)
-    frame = probe.sweep(planted(suite, noise(suite, 0, layers=1)), seed=3).frame
+    frame = probe.sweep(planted(suite, noise(suite, 0, layers=1)), split="pair", seed=3).frame
     measures = ["accuracy", "low", "high", "pair_accuracy"]
     alone = probe.surface_baseline(suite, seed=3)
     assert (
@@ -97,7 +56,7 @@ def test_only_a_common_direction_carries_to_held_out_paradigms(planted, split):
     values[0, np.arange(360), 0, np.arange(360) // 60] += 5  # A direction for each paradigm.
     values[1, :, 0, 0] += 5
     store = planted(suite, values)
-    assert curves(probe.sweep(store))["model"].min() > 0.93
+    assert curves(probe.sweep(store, split="pair"))["model"].min() > 0.93
     probes = probe.sweep(store, split=split)
     assert set(probes.frame["scope_name"]) == {"f0", "f1"} and set(probes.frame["pairs"]) == {180}
     across = curves(probes, "pair_accuracy")["model"]
@@ -111,7 +70,7 @@ def test_duplicates_and_mirrors_share_a_fold():
     rows += [{"good": "g0", "bad": "b0"}, {"good": "new", "bad": "b1"}]
     pairs = list(probe.load_suite(rows))
     for seed in range(10):
-        folds = make_folds(pairs, Scope("", "paradigm", "", []), "pair", count=5, seed=seed).folds
+        folds = by_pair(pairs, 5, seed).folds
         fold_of = {index: k for k, (_, test) in enumerate(folds) for index in test}
         assert (fold_of[0], fold_of[1], fold_of[2]) == (fold_of[12], fold_of[13], fold_of[3])
         assert len(fold_of) == 14
@@ -120,7 +79,7 @@ def test_duplicates_and_mirrors_share_a_fold():
 def test_a_held_out_sentence_is_not_trained_on_under_another_paradigm():
     rows = [("a", "x", "y"), ("a", "u", "v"), ("b", "x", "z"), ("b", "s", "t")]
     pairs = list(probe.load_suite({"paradigm": p, "good": g, "bad": b} for p, g, b in rows))
-    folds = make_folds(pairs, Scope("", "phenomenon", "", []), "paradigm", count=5, seed=0).folds
+    folds = by_paradigm(pairs).folds
     assert [(list(train), list(test)) for train, test in folds] == [([3], [0, 1]), ([1], [2, 3])]
 
 
@@ -130,6 +89,13 @@ def test_a_held_out_sentence_is_not_trained_on_under_another_paradigm():
         ({}, "5 folds need 5 pairs .* it has 4"),
         ({"split": "paradigm"}, "single paradigm"),
         ({"split": "phenomenon"}, "only phenomenon"),
+        ({"split": "lexical"}, "name no cue; generate them"),
+        ({"target": "gender"}, "no target 'gender'"),
+        ({"probe": "forest"}, "Unknown probe"),
+        ({"probe": len}, "scikit-learn classifier"),
+        ({"sparsity": 3}, "that of the probe `sparse`"),
+        ({"split": "paradigm", "information": True}, "split by pair"),
+        ({"device": "cuda:99"}, "no device"),
         ({"split": "random"}, "Unknown split"),
         ({"sites": "mlp"}, "holds no site 'mlp'"),
         ({"positions": "last"}, "holds no position 'last'"),
@@ -150,6 +116,83 @@ def test_heads_and_regions_but_not_a_region_that_one_side_lacks(tiny_model, tmp_
     )
     store = probe.open_activations(tmp_path)
     assert "result" not in store.positions
-    frame = probe.sweep(store, positions=["negation"]).frame
+    probes = probe.sweep(store, positions=["negation"])
+    frame = probes.frame
+    assert probes.plot("heads").axes[0].images[0].get_array().shape == (4, 1)
     assert set(frame["scope_name"]) == {"ba_negation"}
     assert frame.groupby("features")["head"].agg(sorted).tolist() == [[0, 1, 2, 3]] * 4
+
+
+def test_every_split_that_the_data_allows_is_on_by_default(planted):
+    suite = probe.load_suite(
+        "zh", paradigms=["anaphor_gender", "anaphor_locality", "ba_modal"], sample=30
+    )
+    probes = probe.sweep(planted(suite, noise(suite, 0, layers=1)))
+    assert probes.verdicts.groupby("split")["scope_name"].agg(list).to_dict() == {
+        "pair": suite.paradigms,
+        "lexical": suite.paradigms[:2],
+        "paradigm": ["anaphor"],
+        "phenomenon": ["anaphor", "ba"],
+    }
+    assert probes.frame["features"].value_counts().tolist() == [8] * 4
+    assert probes.skipped["scope_name"].tolist() == ["ba"]
+
+
+def cue_words(pair):
+    return {pair.texts(region)[0] for region in pair.regions if region.name in pair.cue}
+
+
+@pytest.mark.parametrize("name", ["anaphor_gender", "anaphor_c_command", "ellipsis_classifier"])
+def test_the_lexical_split_tests_each_pair_once_and_on_unseen_cue_words(name):
+    pairs = list(probe.load_suite("zh")[name])
+    folds = by_cue_word(pairs, 5, 0).folds
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(300))
+    for train, test in folds:
+        seen, unseen = (set().union(*(cue_words(pairs[i]) for i in own)) for own in (train, test))
+        assert seen & unseen <= {"男", "女", "台", "条", "件"} and len(train) >= 30
+        assert {pairs[i].mirror for i in test} == {pairs[i].pair_id for i in test}
+
+
+def test_memory_of_cue_words_fails_the_lexical_split_and_solves_the_control_task(planted):
+    suite = probe.load_suite("zh")["anaphor_gender"]
+    words = np.unique([min(cue_words(pair)) for pair in suite], return_inverse=True)[1]
+    male = np.array([pair.features["subject.gender"][0] == "male" for pair in suite])
+    values = noise(suite, 0, layers=2, width=48) * 0.1
+    values[0, np.arange(300), :, words] += 5  # Each word, and nothing that they share.
+    values[1, male, :, 0] += 5
+    probes = probe.sweep(planted(suite, values), target="subject.gender")
+    found = probes.frame.query("features == 'model'").set_index(["split", "layer"])
+    assert found.loc[("pair", 0), "accuracy"] > 0.95 > 0.65 > found.loc[("lexical", 0), "accuracy"]
+    assert found.loc[("lexical", 1), "accuracy"] > 0.95
+    assert (
+        found.loc[("pair", 0), "selectivity"] < 0.05 < 0.3 < found.loc[("pair", 1), "selectivity"]
+    )
+    assert found["pair_accuracy"].isna().all()
+    assert probes.verdicts["verdict"].tolist() == ["explained by surface form", "encoded"]
+
+
+def test_a_feature_of_several_unequal_classes_is_judged_against_the_commonest(planted):
+    classes = np.repeat([0, 1, 2], [160, 20, 20])
+    suite = probe.load_suite(
+        {"good": f"g{i}", "bad": f"b{i}", "features": {"case": "xyz"[c]}}
+        for i, c in enumerate(classes)
+    )
+    values = noise(suite, 0, layers=2)
+    values[1, np.arange(200), :, classes] += 8
+    store = planted(suite, values)
+    for layer, verdict in ((0, "not found"), (1, "encoded")):
+        row = probe.sweep(store, target="case", layers=layer).verdicts.iloc[0]
+        assert (row["verdict"], row["chance"]) == (verdict, 0.8) and row["model"] > 0.7
+
+
+def test_one_layer_is_in_memory_at_a_time(planted):
+    suite = neutral_suite(size=100)
+    store = planted(suite, values := noise(suite, 0, layers=12, width=1024))
+    probe.sweep(store, layers=0)
+    peaks = []
+    for layers in (range(2), range(12)):
+        tracemalloc.start()
+        probe.sweep(store, layers=layers, probe="mean_difference")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert values[0].nbytes < peaks[0] and peaks[1] < peaks[0] + values[0].nbytes

@@ -44,7 +44,7 @@ def test_a_study_fills_the_folder_in_silence(run, tmp_path, capsys):
         assert set(columns.split()) <= set(pd.read_parquet(tmp_path / f"{table}.parquet"))
     manifest = json.loads((tmp_path / "run.json").read_text())
     assert (manifest["version"], manifest["model"]["bos_token"]) == (1, "<|endoftext|>")
-    assert set(study.probes.frame["split"]) == {"pair", "paradigm"}
+    assert set(study.probes.frame["split"]) >= {"pair", "paradigm"}
     assert study.frame.notna().all(axis=None) and list(study.frame["pairs"]) == [4, 4]
     reopened = probe.open_run(tmp_path)
     for name in ("scores", "probes", "effects"):

@@ -1,0 +1,80 @@
+"""A logistic sweep, against a plain loop of scikit-learn fits on the same folds and labels."""
+
+import multiprocessing
+import statistics
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+import probe
+from experiments.benchmarks.measures import Rows, peak_bytes, seconds
+
+# The public API gives accuracies, and the comparison needs the folds and each prediction.
+from probe.probing.learners import linear
+from probe.probing.splits import by_pair
+from probe.probing.targets import GRAMMATICALITY, Problem, labels_of
+
+# The features and the labels of a sweep's three curves.
+_CURVES: Any = [("model", "true"), ("untrained", "true"), ("model", "permuted")]
+
+
+def sweep(*, repeats: int, **loading: Any) -> Rows:
+    model = probe.load_model("google-bert/bert-base-chinese", progress=False, **loading)
+    suite = probe.load_suite("zhoblimp", paradigms="anaphor_gender_agreement")
+    with tempfile.TemporaryDirectory() as folder:
+        probe.score(model, suite, cache=folder, score_sample=1, progress=False)
+        yield from against_a_loop(probe.open_activations(folder), repeats, loading["device"])
+
+
+def against_a_loop(store: probe.ActivationStore, repeats: int, device: str | None) -> Rows:
+    pairs, layers = list(store.suite), store.layers("resid")
+    labels, folds = labels_of(pairs, GRAMMATICALITY, "", seed=0), by_pair(pairs, 5, 0).folds
+    predictions: dict[tuple[Any, int], Any] = {}
+
+    def matrix(curve: Any, layer: int) -> Any:
+        return store.read(layer=layer, features=curve[0]).reshape(2 * len(pairs), -1)
+
+    def loop(curve: Any) -> None:
+        with threadpool_limits(1):  # It is twice as fast so.
+            for layer in layers:
+                fit = partial(_predictions, matrix(curve, layer))
+                predictions[curve, layer] = [*map(fit, labels.problems(curve[1], folds))]
+
+    ours = partial(probe.sweep, store, device=device, progress=False)
+    ours(layers=0)
+    times = [[seconds(ours), *(seconds(partial(loop, c)) for c in _CURVES)] for _ in range(repeats)]
+    whole, *looped = map(statistics.median, zip(*times, strict=True))
+    yield "the default sweep", f"{whole:.2f} s, with the surface baseline and the verdict"
+    yield "against a loop over its three curves", f"{sum(looped) / whole:.1f}x as fast"
+    yield "against a loop over the model's alone", f"{looped[0] / whole:.1f}x as fast"
+    alike = []
+    for (curve, layer), theirs in predictions.items():
+        problems = labels.problems(curve[1], folds)
+        logistic = linear("logistic", sparsity=None, device=device)
+        scores = logistic.scores(matrix(curve, layer), problems, 2)
+        alike.append(np.concatenate(scores).argmax(axis=1) == np.concatenate(theirs))
+    worst = np.mean(alike, axis=1).min()
+    yield "predictions alike", f"{np.mean(alike):.2%}, and {worst:.1%} at the worst layer"
+    peaks = []
+    for some in (layers[:2], layers):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            peaks.append(pool.submit(_peak, store.path, some, device).result())
+    yield f"peak memory, {len(layers)} layers against 2", f"{peaks[1] / peaks[0]:.3f}x"
+
+
+def _predictions(features: Any, problem: Problem) -> Any:
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=2000))
+    model.fit(features[problem.train], problem.labels[problem.train])
+    return model.predict(features[problem.test])
+
+
+def _peak(path: Any, layers: list[int], device: str | None) -> int:
+    probe.sweep(path, layers=layers, device=device, progress=False)
+    return peak_bytes()

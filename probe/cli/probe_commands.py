@@ -1,0 +1,92 @@
+"""The commands that probe cached activations, with no model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import probe
+from probe.cli import options as o
+
+if TYPE_CHECKING:
+    from probe.runs.folder import RunFolder
+
+Folds = Annotated[int, typer.Option(help="Folds within a paradigm.")]
+Device = Annotated[str | None, typer.Option(help="For linear probes: cpu, mps or cuda.")]
+
+
+def sweep(
+    run: Annotated[Path, typer.Argument(help="A run folder with cached activations.")],
+    splits: Annotated[
+        list[str] | None,
+        typer.Option("--split", help="pair, lexical, paradigm or phenomenon; all if unset."),
+    ] = None,
+    target: Annotated[str, typer.Option(help="Or a feature of the pairs.")] = "grammaticality",
+    kind: Annotated[
+        str, typer.Option("--probe", help="logistic, mean_difference, mlp or sparse.")
+    ] = "logistic",
+    sparsity: Annotated[int | None, typer.Option(help="Neurons of a sparse probe; 8.")] = None,
+    information: Annotated[
+        bool, typer.Option("--information", help="Add MDL and conditional probing.")
+    ] = False,
+    sites: o.Sites = None,
+    layers: o.Layers = None,
+    positions: Annotated[
+        list[str] | None, typer.Option("--position", help="mean, last or a region. Repeatable.")
+    ] = None,
+    folds: Folds = 5,
+    seed: o.Seed = 0,
+    device: Device = None,
+    progress: o.Progress = True,
+) -> None:
+    """Probe each cached layer, beside the baselines. Needs no model."""
+    from probe.cli.output import show_probes
+    from probe.probing.job import ProbingJob
+    from probe.runs.saving import opened_for_store, refresh_report, save_probes
+
+    store, folder = _opened(run)
+    settings: dict[str, Any] = {"split": splits or None, "target": target, "probe": kind}
+    settings |= {"sparsity": sparsity, "information": information, "sites": sites or None}
+    settings |= {"layers": layers or None, "positions": positions, "folds": folds}
+    job = ProbingJob(store, seed=seed, device=device, **settings)
+    job.require_work()
+    with opened_for_store(folder, store) as journal:
+        probes = job.run(journal, progress=progress)
+        save_probes(folder, probes)
+        refresh_report(folder, progress=progress)
+    show_probes(probes, folder.path)
+
+
+def transfer(
+    runs: Annotated[
+        list[Path], typer.Argument(help="Run folders of one model. The first gets the result.")
+    ],
+    by: Annotated[str, typer.Option(help="paradigm, phenomenon or suite.")] = "paradigm",
+    kind: Annotated[str, typer.Option("--probe", help="logistic or mean_difference.")] = "logistic",
+    site: Annotated[str, typer.Option(help="resid, attn, mlp or neuron.")] = "resid",
+    layers: o.Layers = None,
+    position: Annotated[str, typer.Option(help="mean, last or a region.")] = "mean",
+    folds: Folds = 5,
+    seed: o.Seed = 0,
+    device: Device = None,
+    progress: o.Progress = True,
+) -> None:
+    """Train a probe on each paradigm, phenomenon or suite, and test it on every other."""
+    from probe.cli.output import show_transfer
+    from probe.runs.saving import opened_for_store, refresh_report, save_transfer
+
+    store, folder = _opened(runs[0])
+    settings: dict[str, Any] = {"by": by, "probe": kind, "site": site, "layers": layers or None}
+    settings |= {"position": position, "folds": folds, "seed": seed, "device": device}
+    with opened_for_store(folder, store):
+        result = probe.transfer([store, *runs[1:]], progress=progress, **settings)
+        save_transfer(folder, result)
+        refresh_report(folder, progress=progress)
+    show_transfer(result, folder.path)
+
+
+def _opened(run: Path) -> tuple["probe.ActivationStore", "RunFolder"]:
+    from probe.runs.folder import RunFolder
+
+    store = probe.open_activations(run)
+    return store, RunFolder(store.path.parent if store.path.name == "activations" else run)

@@ -1,0 +1,87 @@
+"""Any scikit-learn classifier as a probe, fitted one fold at a time."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
+
+from paradigms.errors import OptionError
+from probe.probing.outcomes import Floats
+from probe.probing.targets import Problem
+
+
+def varying(mean: Any, deviation: Any) -> Any:
+    """Which features vary by more than rounding, which standardising would blow up to a signal.
+
+    Rounding follows the batch, and so the sentence's length and often its label.
+    """
+    return deviation > 1e-5 * (mean**2 + deviation**2).mean() ** 0.5
+
+
+@dataclass(frozen=True)
+class Estimator:
+    name: str
+    classifier: Any
+
+    def scores(self, features: Any, problems: Sequence[Problem], classes: int) -> list[Floats]:
+        if not issparse(features):
+            features = features.astype(np.float64)
+            features = features[:, varying(features.mean(axis=0), features.std(axis=0))]
+        elif not get_tags(self.classifier).input_tags.sparse:
+            features = features.toarray()
+        return [self._scores(features, problem, classes) for problem in problems]
+
+    def _scores(self, features: Any, problem: Problem, classes: int) -> Floats:
+        labels, scores = problem.labels[problem.train], np.full((len(problem.test), classes), -1e9)
+        if len(seen := np.unique(labels)) == 1 or not features.shape[1]:
+            scores[:, seen] = 0
+            return scores
+        scaler = StandardScaler(with_mean=not issparse(features))
+        with warnings.catch_warnings():
+            if self.name == "mlp":  # Its number of steps is part of its definition.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+            fitted = clone(self.classifier).fit(
+                scaler.fit_transform(features[problem.train]), labels
+            )
+        scores[:, seen] = _decisions(fitted, scaler.transform(features[problem.test]), seen)
+        if np.isnan(scores).any():
+            raise OptionError(f"The probe {self.name} gives NaN on these features: use another.")
+        return scores
+
+
+def _decisions(fitted: Any, features: Any, classes: Any) -> Any:
+    """The finest scores that it gives, since a rank may differ where a probability is 1."""
+    if hasattr(fitted, "decision_function"):
+        values = fitted.decision_function(features)
+        if values.ndim == 1:
+            return np.column_stack([np.zeros_like(values), values])
+        if values.shape[1] == len(classes):
+            return values
+    if hasattr(fitted, "predict_proba"):
+        return np.log(np.maximum(fitted.predict_proba(features), 1e-16))
+    return fitted.predict(features)[:, np.newaxis] == classes
+
+
+LOGISTIC = Estimator("logistic", LogisticRegression(C=0.1, max_iter=2000))
+
+
+def mlp(seed: int) -> Estimator:
+    network = MLPClassifier(32, solver="lbfgs", alpha=1.0, max_iter=100, random_state=seed % 2**32)
+    return Estimator("mlp", network)
+
+
+def own(classifier: Any, seed: int) -> Estimator:
+    """Named by its settings. The caller's object is not changed."""
+    copy = clone(classifier)
+    unset = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
+    name = " ".join(classifier.__repr__(N_CHAR_MAX=10_000).split())
+    return Estimator(name, copy.set_params(**dict.fromkeys(unset, seed % 2**32)))

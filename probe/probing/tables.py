@@ -1,0 +1,77 @@
+"""From the outcomes of a sweep to its rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from probe.probing.outcomes import PAIRS, SENTENCES, Floats, chance, measures
+from probe.probing.splits import Indices
+from probe.probing.targets import GRAMMATICALITY
+from probe.probing.tasks import Task
+from probe.probing.verdicts import Curve, Others, judge
+
+Row = dict[str, Any]
+_UNITS = {"pair": "pairs", "lexical": "cue words"}
+
+
+@dataclass
+class Found:
+    """One task's outcomes at one site: for each kind of features, an array for each cell."""
+
+    task: Task
+    shared: Mapping[str, Any]
+    cells: list[tuple[int, int | None]] = field(default_factory=list)
+    outcomes: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+
+    def panel(self, name: str) -> Row:
+        task = self.task
+        scope = {"suite": task.suite, "scope": task.level, "scope_name": name, "split": task.split}
+        return {**scope, "position": task.position, **self.shared}
+
+    def rows(self, surface: Floats, others: "Found | None") -> Iterator[tuple[list[Row], Row]]:
+        """For each scope, its rows of accuracy and its verdict."""
+        task = self.task
+        ranked = self.shared["target"] == GRAMMATICALITY and task.level == "phenomenon"
+        for name, members in task.scopes.items():
+            outcomes = {kind: self.of(kind, members) for kind in self.outcomes}
+            # The surface stands at every layer, so that no selection of rows loses it.
+            outcomes["surface"] = np.broadcast_to(surface[members], outcomes["model"].shape)
+            curve = Curve(
+                layers=[layer for layer, _ in self.cells],
+                outcomes=outcomes,
+                measure=PAIRS if ranked else SENTENCES,
+                chance=chance(task.labels.values["true"].reshape(-1, 2)[members].ravel()),
+                units=task.folds.units[members],
+                unit=_UNITS.get(task.split, "paradigms"),
+                others=None if others is None else others.elsewhere(task, members),
+            )
+            shared = self.panel(name) | {"pairs": len(members)}
+            verdict = {"measure": "pair_accuracy" if ranked else "accuracy", **judge(curve)}
+            verdict["layers"] = " ".join(map(str, dict.fromkeys(curve.layers)))
+            yield [shared | row for row in self._accuracies(curve)], shared | verdict
+
+    def of(self, features: str, members: Indices) -> Floats:
+        return np.array([cell[members] for cell in self.outcomes[features]], np.float64)
+
+    def elsewhere(self, task: Task, members: Indices) -> Others:
+        """The model's outcomes, under the split by phenomenon, on those pairs of another task."""
+        own = np.searchsorted(self.task.indices, task.indices[members])
+        train = next(train for train, test in self.task.folds.folds if own[0] in test)
+        return Others(self.of("model", own), len(np.unique(self.task.folds.units[train])))
+
+    def _accuracies(self, curve: Curve) -> Iterator[Row]:
+        surface = measures(curve.outcomes["surface"][0], curve.units)
+        for index, (layer, head) in enumerate(self.cells):
+            found = {
+                kind: surface if kind == "surface" else measures(values[index], curve.units)
+                for kind, values in curve.outcomes.items()
+            }
+            if "control" in found:
+                found["model"]["selectivity"] = (
+                    found["model"]["accuracy"] - found["control"]["accuracy"]
+                )
+            place = {"layer": layer, "head": head, "chance": float(curve.chance.mean())}
+            yield from ({"features": kind, **place, **own} for kind, own in found.items())

@@ -1,0 +1,57 @@
+"""What a model encodes, against what it uses."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from paradigms.errors import DataError, OptionError
+from probe.results import Result, require_same_model
+from probe.scoring.result import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from probe.probing.result import Probes
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Usage(Result):
+    """A row per paradigm: the probe's pair accuracy at its peak layer, and the model's accuracy.
+
+    Both ask whether good ranks above bad, though a tie counts half only for the probe. A `gap`
+    shows knowledge that the scores do not use only where the `verdict` is "encoded": the probe was
+    trained on this paradigm, and its layer is the best of many.
+    """
+
+    def _digest(self) -> pd.DataFrame:
+        return self.frame[["suite", "paradigm", "verdict", "layer", "probe", "accuracy", "gap"]]
+
+    def _draw(self, figure: "Figure") -> None:
+        from probe.reporting.probe_plots import draw_usage
+
+        draw_usage(figure, self.frame)
+
+
+def usage(probes: "Probes", scores: Scores) -> Usage:
+    if not isinstance(scores, Scores):
+        raise OptionError(f"Expected the result of score, and not a {type(scores).__name__}.")
+    require_same_model(probes.provenance["model"], scores.provenance["model"], "probes and scores")
+    frame = usage_table(probes, scores)
+    if frame.empty:
+        raise DataError("No paradigm was both scored, and probed for grammaticality by pair.")
+    return Usage(frame=frame, provenance=probes.provenance)
+
+
+def usage_table(probes: "Probes", scores: Scores) -> pd.DataFrame:
+    leading = probes.leading.query("split == 'pair'").rename(columns={"peak_layer": "layer"})
+    model = probes.frame[probes.frame["features"] == "model"]
+    key = [name for name in leading if name in model and name not in ("chance", "pairs")]
+    peaks = leading[[*key, "verdict"]].merge(model, on=key)
+    peaks = peaks.sort_values("accuracy", kind="stable").drop_duplicates(key, keep="last")  # Heads.
+    names = {"scope_name": "paradigm", "pair_accuracy": "probe", "pair_low": "probe_low"}
+    names |= {"pair_high": "probe_high", "pairs": "probed_pairs"}
+    peaks = peaks[["suite", "verdict", "layer", *names]].rename(columns=names)
+    behaviour = ["suite", "paradigm", "accuracy", "low", "high", "pairs"]
+    frame = scores.accuracy("paradigm")[behaviour].merge(peaks, on=["suite", "paradigm"])
+    return frame.assign(gap=frame["probe"] - frame["accuracy"])
