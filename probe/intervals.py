@@ -60,17 +60,22 @@ def paired_difference(wins: int, losses: int, count: int) -> Estimate:
     )
 
 
-def clustered_share(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> Estimate:
+def clustered_share(
+    values: NDArray[np.float64], clusters: NDArray[np.intp], *, mutual: bool = False
+) -> Estimate:
     """The mean of `values` in [0, 1], where those of one cluster are not independent.
 
     Wilson's interval at the effective sample size, with a t quantile for the number of clusters,
     after Korn and Graubard (1998). One cluster says nothing of the next, and gives [0, 1].
+
+    Clusters are `mutual` if each was judged by a probe of the others. A chance likeness of two
+    then counts for both, which can double the variance.
     """
     mean, errors = float(values.mean()), _cluster_errors(values, clusters)
     if (count := len(errors)) < 2:
         return Estimate(mean, 0.0, 1.0)
-    variance = float(errors @ errors)
-    effective = min(len(values), mean * (1 - mean) / variance) if variance > 1e-18 else len(values)
+    variance = float(errors @ errors) * (1 + mutual)
+    effective = min(len(values), mean * (1 - mean) / variance) if variance > 1e-18 else count
     return wilson(mean, effective, quantile=_t(0.975, count - 1))
 
 
@@ -81,13 +86,18 @@ def clustered_mean(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> E
     return Estimate(mean, mean - half, mean + half)
 
 
-def clearly_ahead(margins: NDArray[np.float64], clusters: NDArray[np.intp]) -> NDArray[np.bool_]:
+def clearly_ahead(
+    margins: NDArray[np.float64], clusters: NDArray[np.intp], *, mutual: bool = False
+) -> NDArray[np.bool_]:
     """The cells at which a 95% lower bound on the mean margin over every rival is above zero.
 
     `margins` has axes (rival, cell, item). The bound holds for all cells at once. It is that of a
     wild bootstrap, which flips the signs of whole clusters and takes the largest studentised mean,
     of each cell's closest rival. Normal theory will not do: under a direction of no meaning, a
     paradigm tends to be all right or all wrong, and a few can agree by chance.
+
+    For `mutual` clusters, as in `clustered_share`, the bootstrap's 95% is nearer 90%. It must then
+    reach 99%, or for six clusters all that it can; five are too few.
     """
     members = np.unique(clusters, return_inverse=True)[1] % _MOST_CLUSTERS
     totals = np.apply_along_axis(lambda items: np.bincount(members, weights=items), 2, margins)
@@ -95,7 +105,8 @@ def clearly_ahead(margins: NDArray[np.float64], clusters: NDArray[np.intp]) -> N
     closest = totals[totals.sum(axis=2).argmin(axis=0), np.arange(totals.shape[1])]
     largest = (_signs(closest.shape[1]) @ closest.T).max(axis=1)
     as_large = largest[:, np.newaxis] >= closest.sum(axis=1) - 1e-9
-    return np.asarray(as_large.mean(axis=0) <= 0.05)
+    level = min(0.02, max(0.01, 0.5 ** closest.shape[1])) if mutual else 0.05
+    return np.asarray(as_large.mean(axis=0) <= level)
 
 
 @lru_cache(maxsize=4)

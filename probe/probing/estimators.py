@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
-from paradigms.errors import OptionError
+from paradigms.errors import OptionError, first_line
 from probe.probing.outcomes import Floats
 from probe.probing.targets import Problem
 
@@ -33,12 +33,17 @@ class Estimator:
     classifier: Any
 
     def scores(self, features: Any, problems: Sequence[Problem], classes: int) -> list[Floats]:
+        what = "n-gram counts" if issparse(features) else "activations"
         if not issparse(features):
             features = features.astype(np.float64)
             features = features[:, varying(features.mean(axis=0), features.std(axis=0))]
         elif not get_tags(self.classifier).input_tags.sparse:
             features = features.toarray()
-        return [self._scores(features, problem, classes) for problem in problems]
+        try:
+            return [self._scores(features, problem, classes) for problem in problems]
+        except ValueError as error:
+            cause = first_line(error)
+            raise OptionError(f"{self.name} fails on the {what} ({cause}): mend that.") from error
 
     def _scores(self, features: Any, problem: Problem, classes: int) -> Floats:
         labels, scores = problem.labels[problem.train], np.full((len(problem.test), classes), -1e9)
@@ -54,7 +59,7 @@ class Estimator:
             )
         scores[:, seen] = _decisions(fitted, scaler.transform(features[problem.test]), seen)
         if np.isnan(scores).any():
-            raise OptionError(f"The probe {self.name} gives NaN on these features: use another.")
+            raise ValueError("it gives NaN")
         return scores
 
 

@@ -47,7 +47,7 @@ def fit_direction(
         raise DataError(f"Cannot fit a direction to this data: {reason}.") from None
     if label is None and len(labels.classes) > 2:
         raise OptionError(f"{target} has several values: give a label, of {labels.classes}.")
-    label = one_of("label", labels.classes[1] if label is None else label, labels.classes)
+    label = one_of("label", labels.classes[1] if label is None else str(label), labels.classes)
     by_head = matrices(read_layer(store, point, position, "model"), indices)
     if head not in (range(len(by_head)) if site == "head" else [None]):
         raise OptionError("Give a head, counted from 0, with the site head and with no other.")

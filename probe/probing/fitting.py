@@ -45,12 +45,14 @@ class Fitter:
 
         return _unpacked(self._kept(task, [place, labellings], lambda: _packed(compute())))
 
-    def surface(self, task: Task) -> Floats:
-        def compute() -> Floats:
-            counts = surface_features(task.pairs)
-            return self._judged(task, for_surface(self.probe), counts, ["true"])
+    def surfaces(self, task: Task) -> Floats:
+        """With axes (classifier, pair, measure)."""
 
-        return np.asarray(_unpacked(self._kept(task, "surface", lambda: _packed(compute())))[0])
+        def compute() -> Floats:
+            counts, probes = surface_features(task.pairs), for_surface(self.probe)
+            return np.concatenate([self._judged(task, one, counts, ["true"]) for one in probes])
+
+        return _unpacked(self._kept(task, "surface", lambda: _packed(compute())))
 
     def neurons(self, task: Task, place: object, matrices: Matrices) -> list[Rows]:
         """For each head."""

@@ -13,6 +13,7 @@ from probe.probing.targets import Problem
 from probe.probing.tasks import Task
 
 _BLOCK_ENDS = [0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1]
+_SHARPNESS = np.array([1, 0, *np.geomspace(1 / 16, 32, 19)])  # The first wins a tie.
 _MOST_NGRAMS = 4096  # They stand beside the activations in a dense matrix.
 
 
@@ -50,11 +51,20 @@ class Information:
         return {"code_bits": bits, "uniform_bits": uniform, "compression": uniform / bits}
 
     def _bits(self, features: Any, problems: list[Problem]) -> Floats:
-        bits = np.full(len(features), np.log2(self._classes))
+        """At the temperature that was best when each problem's training sentences were held out.
+
+        Otherwise activations that only repeat the surface would seem to add bits, by making an
+        underconfident probe surer.
+        """
+        bits = np.full((len(_SHARPNESS), len(features)), np.log2(self._classes))
         scores = self._logistic.scores(features, problems, self._classes)
         for (labels, train, test), own in zip(problems, scores, strict=True):
-            p = softmax(own if self._classes == 2 else log_expit(own), axis=1)
+            logits = own if self._classes == 2 else log_expit(own)
+            p = softmax(np.multiply.outer(_SHARPNESS, logits), axis=2)
             # Laplace's rule, so that a probe of a few sentences cannot be sure, and wrong.
             smooth = (len(train) * p + 1) / (len(train) + self._classes)
-            bits[test] = -np.log2(smooth[np.arange(len(test)), labels[test]])
-        return bits
+            bits[:, test] = -np.log2(smooth[:, np.arange(len(test)), labels[test]])
+        chosen: Floats = bits[0].copy()
+        for _, train, test in problems:
+            chosen[test] = bits[bits[:, train].sum(axis=1).argmin(), test]
+        return chosen

@@ -175,12 +175,11 @@ class ProbingJob:
                 yield from (("neurons", head, row) for row in neurons)
         if self._information and task.split == "pair":
             for head, bits in enumerate(fitter.information(task, [point, features], read)):
-                kinds = {features: bits, "surface": None}
+                kinds: dict[str, Row] = {features: bits}
                 if features == "model":
                     kinds["surface"] = fitter.surface_information(task)
                 for kind, own in kinds.items():
-                    if own:
-                        yield "information", head, own | {"features": kind, "probe": "logistic"}
+                    yield "information", head, own | {"features": kind, "probe": "logistic"}
 
     def _summarise(
         self, fitter: Fitter, found: Sequence[Found], rows: dict[str, list[Row]]
@@ -190,6 +189,6 @@ class ProbingJob:
             others = across.get(own.task.suite)
             if others is own or self._settings["target"] != GRAMMATICALITY:
                 others = None
-            for accuracies, verdict in own.rows(fitter.surface(own.task), others):
+            for accuracies, verdict in own.rows(fitter.surfaces(own.task), others):
                 rows["frame"] += accuracies
                 rows["verdicts"].append(verdict)

@@ -37,9 +37,9 @@ def learner(
     return estimators.own(probe, seed)
 
 
-def for_surface(probe: Linear | Estimator) -> Estimator:
-    """A baseline must be as strong as its probe: an MLP can combine two n-grams."""
-    return probe if isinstance(probe, Estimator) else estimators.LOGISTIC
+def for_surface(probe: Linear | Estimator) -> list[Estimator]:
+    """The strongest counts. An MLP can combine two n-grams, and other classifiers miss even one."""
+    return [estimators.LOGISTIC, *([probe] if isinstance(probe, Estimator) else [])]
 
 
 def _check_sparsity(probe: object, sparsity: int | None) -> None:

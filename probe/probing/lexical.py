@@ -5,7 +5,7 @@ folds cannot be a partition: each trains on the pairs that have none of its word
 others out.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +15,6 @@ from paradigms.pairs import Pair
 from probe.probing.splits import CannotSplit, DoesNotApply, Folds, linked, numbered
 
 Words = frozenset[str]
-
-# A cue word that stands in more of the pairs, such as 男 or 把, is a function word, and stays.
-_MOST_COMMON = 1 / 3
 
 
 def by_cue_word(pairs: Sequence[Pair], count: int, seed: int) -> Folds:
@@ -35,18 +32,22 @@ def by_cue_word(pairs: Sequence[Pair], count: int, seed: int) -> Folds:
     ]
     if min(len(train) for train, _ in folds) < 2:
         raise CannotSplit("its pairs share too many cue words; cache more, or split by pair")
-    return Folds(folds, numbered([min(own) for own in words]))
+    return Folds(folds, numbered([min(own) for own in words]), mutual=True)
 
 
 def _open_words(pairs: Sequence[Pair]) -> list[Words]:
-    """For each pair, its own cue words and those of the pairs that must stay with it."""
+    """For each pair, its own cue words and those of the pairs that must stay with it.
+
+    A region with only two words, such as 男 and 女, has none to spare.
+    """
+    cues = [{r.name: set(p.texts(r)) for r in p.regions if r.name in p.cue} for p in pairs]
+    regions = {name for cue in cues for name in cue}
+    spare = {name for name in regions if len({w for c in cues for w in c.get(name, ())}) > 2}
     units = linked(pairs)
     of_unit: dict[int, set[str]] = defaultdict(set)
-    for unit, pair in zip(units, pairs, strict=True):
-        of_unit[unit] |= {t for r in pair.regions if r.name in pair.cue for t in pair.texts(r)}
-    uses = Counter(word for own in of_unit.values() for word in own)
-    common = {word for word, count in uses.items() if count > _MOST_COMMON * len(of_unit)}
-    return [frozenset(of_unit[unit] - common) for unit in units]
+    for unit, cue in zip(units, cues, strict=True):
+        of_unit[unit].update(*(cue[name] for name in spare & cue.keys()))
+    return [frozenset(of_unit[unit]) for unit in units]
 
 
 def _packed(

@@ -43,9 +43,9 @@ def chance(labels: Indices) -> Floats:
     return result
 
 
-def measures(found: Floats, units: Indices) -> dict[str, float]:
+def measures(found: Floats, units: Indices, *, mutual: bool = False) -> dict[str, float]:
     estimates = (
-        (np.nan,) * 3 if np.isnan(column[0]) else clustered_share(column, units)
+        (np.nan,) * 3 if np.isnan(column[0]) else clustered_share(column, units, mutual=mutual)
         for column in found.T
     )
     return dict(zip(MEASURES, (value for one in estimates for value in one), strict=True))

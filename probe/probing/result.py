@@ -28,7 +28,7 @@ TABLES = {
     "verdicts": (
         "layers",
         "verdict onset_layer saturation_layer peak_layer specific reason measure model untrained "
-        "surface permuted chance other_phenomena pairs units",
+        "surface permuted chance others_pair_accuracy pairs units",
     ),
     "neurons": ("layer head label neuron", "weight stability"),
     "information": (

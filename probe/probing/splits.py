@@ -31,11 +31,13 @@ class DoesNotApply(CannotSplit):
 class Folds:
     """(train, test) indices, and for each pair the unit that intervals treat as independent.
 
-    Every pair is tested exactly once.
+    Every pair is tested exactly once. A few large units that train each other's probes are
+    `mutual`, and less independent than that.
     """
 
     folds: list[tuple[Indices, Indices]]
     units: Indices
+    mutual: bool = False
 
 
 def by_pair(pairs: Sequence[Pair], count: int, seed: int) -> Folds:
@@ -53,7 +55,7 @@ def by_paradigm(pairs: Sequence[Pair]) -> Folds:
     units = numbered([pair.paradigm for pair in pairs])
     if not units.any():
         raise CannotSplit("it has a single paradigm; add another, or split by pair")
-    return Folds(_in_turn(pairs, units), units)
+    return Folds(_in_turn(pairs, units), units, mutual=True)
 
 
 def by_phenomenon(pairs: Sequence[Pair]) -> Folds:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from probe.probing.tasks import Task
 from probe.probing.verdicts import Curve, Others, judge
 
 Row = dict[str, Any]
-_UNITS = {"pair": "pairs", "lexical": "cue words"}
+_UNITS = {"pair": "groups of pairs", "lexical": "cue words"}
 
 
 @dataclass
@@ -31,21 +32,24 @@ class Found:
         scope = {"suite": task.suite, "scope": task.level, "scope_name": name, "split": task.split}
         return {**scope, "position": task.position, **self.shared}
 
-    def rows(self, surface: Floats, others: "Found | None") -> Iterator[tuple[list[Row], Row]]:
+    def rows(self, surfaces: Floats, others: "Found | None") -> Iterator[tuple[list[Row], Row]]:
         """For each scope, its rows of accuracy and its verdict."""
         task = self.task
         ranked = self.shared["target"] == GRAMMATICALITY and task.level == "phenomenon"
+        measure = PAIRS if ranked else SENTENCES
         for name, members in task.scopes.items():
             outcomes = {kind: self.of(kind, members) for kind in self.outcomes}
+            strongest = max(surfaces[:, members], key=lambda own: own[:, measure].mean())
             # The surface stands at every layer, so that no selection of rows loses it.
-            outcomes["surface"] = np.broadcast_to(surface[members], outcomes["model"].shape)
+            outcomes["surface"] = np.broadcast_to(strongest, outcomes["model"].shape)
             curve = Curve(
                 layers=[layer for layer, _ in self.cells],
                 outcomes=outcomes,
-                measure=PAIRS if ranked else SENTENCES,
+                measure=measure,
                 chance=chance(task.labels.values["true"].reshape(-1, 2)[members].ravel()),
                 units=task.folds.units[members],
                 unit=_UNITS.get(task.split, "paradigms"),
+                mutual=task.folds.mutual,
                 others=None if others is None else others.elsewhere(task, members),
             )
             shared = self.panel(name) | {"pairs": len(members)}
@@ -63,10 +67,11 @@ class Found:
         return Others(self.of("model", own), len(np.unique(self.task.folds.units[train])))
 
     def _accuracies(self, curve: Curve) -> Iterator[Row]:
-        surface = measures(curve.outcomes["surface"][0], curve.units)
+        measured = partial(measures, units=curve.units, mutual=curve.mutual)
+        surface = measured(curve.outcomes["surface"][0])
         for index, (layer, head) in enumerate(self.cells):
             found = {
-                kind: surface if kind == "surface" else measures(values[index], curve.units)
+                kind: surface if kind == "surface" else measured(values[index])
                 for kind, values in curve.outcomes.items()
             }
             if "control" in found:

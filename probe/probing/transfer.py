@@ -1,6 +1,6 @@
 """Train a probe on one group of pairs, and test it on every other."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -65,6 +65,9 @@ def transfer(
         raise OptionError("Transfer takes one store or more, and a site other than head.")
     for store in opened:
         require_same_model(opened[0].provenance["model"], store.provenance["model"], "stores")
+    keys = Counter(pair.key for store in opened for pair in store.suite)
+    for owner, paradigm, _ in (key for key, count in keys.items() if count > 1):
+        raise DataError(f"Two stores hold {owner}/{paradigm}: give each once, under its own suite.")
     points = cached_points(opened[0], site, layers)
     for store in opened:
         cached_points(store, site, [point.layer for point in points])

@@ -38,6 +38,7 @@ class Curve:
     chance: Floats
     units: Indices
     unit: str
+    mutual: bool
     others: Others | None = None
 
     def values(self, features: str) -> Floats:
@@ -45,7 +46,9 @@ class Curve:
 
     def beats(self, first: Floats, *rivals: Floats) -> NDArray[np.bool_]:
         """The cells at which `first` is above every rival, with 95% confidence for all at once."""
-        return clearly_ahead(np.array([first - rival for rival in rivals]), self.units)
+        return clearly_ahead(
+            np.array([first - rival for rival in rivals]), self.units, mutual=self.mutual
+        )
 
 
 def judge(curve: Curve) -> dict[str, Any]:
@@ -59,7 +62,7 @@ def judge(curve: Curve) -> dict[str, Any]:
         risen = means["model"] - chance >= 0.9 * (means["model"][peak] - chance)
         row["saturation_layer"] = curve.layers[risen.argmax()]
     if curve.others is not None:
-        row["other_phenomena"] = curve.others.outcomes[peak, :, PAIRS].mean()
+        row["others_pair_accuracy"] = curve.others.outcomes[peak, :, PAIRS].mean()
     if not clear.any():
         return row | _unclear(curve, row)
     first = int(clear.argmax())
@@ -84,6 +87,9 @@ def judge(curve: Curve) -> dict[str, Any]:
 
 
 def _unclear(curve: Curve, best: Mapping[str, Any]) -> dict[str, str]:
+    if best["units"] < (fewest := 5 + curve.mutual):  # Fewer all agree by chance too often.
+        reason = f"{best['units']} held-out {curve.unit} can show nothing: use {fewest} or more."
+        return {"verdict": WITHHELD, "reason": reason}
     own = f"the model's {best['model']:.2f} is not clearly above every baseline at any layer"
     if curve.beats(curve.values("surface")[:1], curve.chance).any():
         reason = f"N-grams alone reach {best['surface']:.2f}, and {own}."

@@ -122,17 +122,17 @@ def test_a_sparse_probe_names_the_planted_neurons(planted):
 
 
 @pytest.mark.parametrize(
-    ("paradigm", "added"), [("anaphor_gender", 0.7), ("ba_resumptive_pronoun", 0)]
+    ("paradigm", "added"), [("anaphor_gender", 0.9), ("ba_resumptive_pronoun", 0)]
 )
 def test_bits_are_saved_by_a_signal_but_not_added_to_a_surface_that_has_it(
     planted, paradigm, added
 ):
-    suite = probe.load_suite("zh", paradigms=paradigm, sample=200)
-    values = noise(suite, 0, layers=2)
-    values[1, :, 0, :4] += 8
+    suite = probe.load_suite("zh", paradigms=paradigm, sample=60)
+    values = noise(suite, 0, layers=2, width=64)
+    values[1, :, 0] += 8
     probes = probe.sweep(planted(suite, values), information=True)
     found = probes.information.set_index(["features", "layer"])
-    assert set(found["uniform_bits"]) == {400}
+    assert set(found["uniform_bits"]) == {120}
     assert (
         0.8
         < found.loc[("model", 0), "compression"]
@@ -141,6 +141,6 @@ def test_bits_are_saved_by_a_signal_but_not_added_to_a_surface_that_has_it(
         < found.loc[("model", 1), "compression"]
     )
     assert found.loc[("model", 0), "conditional_low"] < 0.01
-    assert added - 0.05 < found.loc[("model", 1), "conditional_bits"] < (1 if added else 0.1)
+    assert added - 0.05 < found.loc[("model", 1), "conditional_bits"] < (1 if added else 0.03)
     assert (found.loc[("surface", 1), "compression"] > 2) == (not added)
     assert len(probes.plot("information").axes) == 2

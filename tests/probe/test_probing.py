@@ -142,14 +142,14 @@ def cue_words(pair):
     return {pair.texts(region)[0] for region in pair.regions if region.name in pair.cue}
 
 
-@pytest.mark.parametrize("name", ["anaphor_gender", "anaphor_c_command", "ellipsis_classifier"])
+@pytest.mark.parametrize("name", ["anaphor_gender", "anaphor_c_command", "classifier_noun"])
 def test_the_lexical_split_tests_each_pair_once_and_on_unseen_cue_words(name):
     pairs = list(probe.load_suite("zh")[name])
     folds = by_cue_word(pairs, 5, 0).folds
     assert sorted(np.concatenate([test for _, test in folds])) == list(range(300))
     for train, test in folds:
         seen, unseen = (set().union(*(cue_words(pairs[i]) for i in own)) for own in (train, test))
-        assert seen & unseen <= {"男", "女", "台", "条", "件"} and len(train) >= 30
+        assert seen & unseen <= {"男", "女"} and len(train) >= 30
         assert {pairs[i].mirror for i in test} == {pairs[i].pair_id for i in test}
 
 

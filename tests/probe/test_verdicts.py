@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import probe
-from probe.intervals import clearly_ahead
+from probe.intervals import clearly_ahead, clustered_share
 from tests.probe.planting import neutral_suite, noise, plant
 
 
@@ -57,9 +58,10 @@ def test_the_bound_holds_for_all_layers_at_once(clusters):
     assert clear.all() == (clusters > 4)
 
 
-def test_a_label_that_is_one_word_is_explained_by_surface_form(planted):
+@pytest.mark.parametrize("kind", ["logistic", LinearDiscriminantAnalysis()])
+def test_a_label_that_is_one_word_is_explained_by_surface_form(planted, kind):
     suite = probe.load_suite("zh", paradigms="ba_resumptive_pronoun", sample=100)
-    row = verdict(planted(suite, with_signal(suite, [20, 20])))
+    row = verdict(planted(suite, with_signal(suite, [20, 20])), probe=kind)
     assert (row["verdict"], row["model"]) == ("explained by surface form", 1)
     assert pd.isna(row["onset_layer"])
 
@@ -79,7 +81,20 @@ def test_without_the_twin_the_verdict_is_withheld(planted):
 def test_three_paradigms_are_said_to_be_too_few(planted):
     suite = neutral_suite(3, 40)
     row = verdict(planted(suite, with_signal(suite, [9])), split="paradigm")
-    assert row["verdict"] == "not found" and "with 3 held-out paradigms" in row["reason"]
+    assert row["verdict"] == "withheld" and "3 held-out paradigms can show nothing" in row["reason"]
+
+
+@pytest.mark.parametrize("paradigms", [6, 13])
+def test_paradigms_with_unrelated_directions_seldom_seem_to_share_one(paradigms):
+    """Each is judged by the mean of the others, so their outcomes are not independent."""
+    rng, units, clear, missed = np.random.default_rng(0), np.arange(paradigms), [], []
+    for _ in range(500):
+        directions = rng.normal(size=(paradigms, 32))
+        right = 1.0 * (((directions.sum(axis=0) - directions) * directions).sum(axis=1) > 0)
+        clear.append(clearly_ahead(right[None, None] - 0.5, units, mutual=True)[0])
+        _, low, high = clustered_share(right.repeat(10), units.repeat(10), mutual=True)
+        missed.append(not low <= 0.5 <= high)
+    assert np.mean(clear) <= 0.05 and np.mean(missed) <= 0.05
 
 
 @pytest.mark.parametrize("split", ["pair", "paradigm"])
