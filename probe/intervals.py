@@ -10,6 +10,7 @@ from scipy import stats
 
 _Z = float(stats.norm.ppf(0.975))
 _RESAMPLES = 2000
+FEWEST_CLUSTERS = 6
 _MOST_CLUSTERS = 1000  # Beyond that they are merged, which loses next to nothing.
 
 
@@ -86,9 +87,7 @@ def clustered_mean(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> E
     return Estimate(mean, mean - half, mean + half)
 
 
-def clearly_ahead(
-    margins: NDArray[np.float64], clusters: NDArray[np.intp], *, mutual: bool = False
-) -> NDArray[np.bool_]:
+def clearly_ahead(margins: NDArray[np.float64], clusters: NDArray[np.intp]) -> NDArray[np.bool_]:
     """The cells at which a 95% lower bound on the mean margin over every rival is above zero.
 
     `margins` has axes (rival, cell, item). The bound holds for all cells at once. It is that of a
@@ -96,8 +95,8 @@ def clearly_ahead(
     of each cell's closest rival. Normal theory will not do: under a direction of no meaning, a
     paradigm tends to be all right or all wrong, and a few can agree by chance.
 
-    For `mutual` clusters, as in `clustered_share`, the bootstrap's 95% is nearer 90%. It must then
-    reach 99%, or for six clusters all that it can; five are too few.
+    Held-out clusters train each other's probes, which makes the bootstrap's 95% nearer 90%. So it
+    must reach 99%, or for six clusters all that it can; five are too few.
     """
     members = np.unique(clusters, return_inverse=True)[1] % _MOST_CLUSTERS
     totals = np.apply_along_axis(lambda items: np.bincount(members, weights=items), 2, margins)
@@ -105,7 +104,7 @@ def clearly_ahead(
     closest = totals[totals.sum(axis=2).argmin(axis=0), np.arange(totals.shape[1])]
     largest = (_signs(closest.shape[1]) @ closest.T).max(axis=1)
     as_large = largest[:, np.newaxis] >= closest.sum(axis=1) - 1e-9
-    level = min(0.02, max(0.01, 0.5 ** closest.shape[1])) if mutual else 0.05
+    level = max(0.01, 0.5 ** closest.shape[1]) if closest.shape[1] >= FEWEST_CLUSTERS else -1
     return np.asarray(as_large.mean(axis=0) <= level)
 
 

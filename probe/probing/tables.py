@@ -49,7 +49,6 @@ class Found:
                 chance=chance(task.labels.values["true"].reshape(-1, 2)[members].ravel()),
                 units=task.folds.units[members],
                 unit=_UNITS.get(task.split, "paradigms"),
-                mutual=task.folds.mutual,
                 others=None if others is None else others.elsewhere(task, members),
             )
             shared = self.panel(name) | {"pairs": len(members)}
@@ -67,7 +66,7 @@ class Found:
         return Others(self.of("model", own), len(np.unique(self.task.folds.units[train])))
 
     def _accuracies(self, curve: Curve) -> Iterator[Row]:
-        measured = partial(measures, units=curve.units, mutual=curve.mutual)
+        measured = partial(measures, units=curve.units, mutual=self.task.folds.mutual)
         surface = measured(curve.outcomes["surface"][0])
         for index, (layer, head) in enumerate(self.cells):
             found = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from probe.intervals import clearly_ahead
+from probe.intervals import FEWEST_CLUSTERS, clearly_ahead
 from probe.probing.outcomes import PAIRS, Floats
 from probe.probing.splits import Indices
 
@@ -38,7 +38,6 @@ class Curve:
     chance: Floats
     units: Indices
     unit: str
-    mutual: bool
     others: Others | None = None
 
     def values(self, features: str) -> Floats:
@@ -46,9 +45,7 @@ class Curve:
 
     def beats(self, first: Floats, *rivals: Floats) -> NDArray[np.bool_]:
         """The cells at which `first` is above every rival, with 95% confidence for all at once."""
-        return clearly_ahead(
-            np.array([first - rival for rival in rivals]), self.units, mutual=self.mutual
-        )
+        return clearly_ahead(np.array([first - rival for rival in rivals]), self.units)
 
 
 def judge(curve: Curve) -> dict[str, Any]:
@@ -87,8 +84,8 @@ def judge(curve: Curve) -> dict[str, Any]:
 
 
 def _unclear(curve: Curve, best: Mapping[str, Any]) -> dict[str, str]:
-    if best["units"] < (fewest := 5 + curve.mutual):  # Fewer all agree by chance too often.
-        reason = f"{best['units']} held-out {curve.unit} can show nothing: use {fewest} or more."
+    if best["units"] < FEWEST_CLUSTERS:
+        reason = f"{best['units']} held-out {curve.unit} can show nothing: use {FEWEST_CLUSTERS} or more."
         return {"verdict": WITHHELD, "reason": reason}
     own = f"the model's {best['model']:.2f} is not clearly above every baseline at any layer"
     if curve.beats(curve.values("surface")[:1], curve.chance).any():

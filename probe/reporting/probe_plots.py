@@ -31,7 +31,7 @@ def draw_information(figure: Figure, information: pd.DataFrame) -> None:
     for panel, code, added in zip(panels, every[::2], every[1::2], strict=True):
         _draw_lines(code, panel, "compression")
         _draw_lines(added, panel, "conditional_bits", "conditional_low", "conditional_high")
-        labels = "Compression of the online code", "Bits a sentence beyond n-grams"
+        labels = "MDL compression", "Bits beyond n-grams"
         for axes, label, level in zip((code, added), labels, (1, 0), strict=True):
             axes.axhline(level, color="#bbbbbb", linewidth=0.8, zorder=0)
             axes.set_ylabel(label)
@@ -73,7 +73,11 @@ def draw_verdicts(figure: Figure, verdicts: pd.DataFrame) -> None:
     figure.set_size_inches(8.0, 1.2 + 0.26 * len(verdicts))
     axes, rows = figure.subplots(), np.arange(len(verdicts))
     encoded = (verdicts["verdict"] == "encoded").to_numpy()
-    marks = {"onset": (">", _BLUE, 9), "saturation": ("s", _GREY, 6), "peak": ("*", _ORANGE, 7)}
+    marks = {
+        "onset": (">", _BLUE, 12),
+        "saturation": ("s", "#bbbbbb", 5),
+        "peak": ("*", _ORANGE, 7),
+    }
     layers = {name: verdicts[f"{name}_layer"].astype(float)[encoded] for name in marks}
     span = pd.DataFrame(layers)
     axes.hlines(rows[encoded], span.min(axis=1), span.max(axis=1), color=_BLUE, linewidth=1)

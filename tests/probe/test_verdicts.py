@@ -48,14 +48,14 @@ def test_noise_is_encoded_at_most_one_time_in_twenty(tmp_path, split, paradigms,
     assert found.count("encoded") <= 1 and found.count("not found") >= 15
 
 
-@pytest.mark.parametrize("clusters", [4, 5, 6, 13, 100])
+@pytest.mark.parametrize("clusters", [5, 6, 13, 100])
 def test_the_bound_holds_for_all_layers_at_once(clusters):
     """Each cluster is all right or all wrong, as a paradigm is under a direction of no meaning."""
     rng, units = np.random.default_rng(0), np.repeat(np.arange(clusters), 4)
     trials = (rng.choice([-0.5, 0.5], (1, 13, clusters))[..., units] for _ in range(300))
-    assert np.mean([clearly_ahead(t, units).any() for t in trials]) <= 0.07
+    assert np.mean([clearly_ahead(t, units).any() for t in trials]) <= 0.05
     clear = clearly_ahead(np.full((1, 13, len(units)), 0.5), units)
-    assert clear.all() == (clusters > 4)
+    assert clear.all() == (clusters > 5)
 
 
 @pytest.mark.parametrize("kind", ["logistic", LinearDiscriminantAnalysis()])
@@ -91,7 +91,7 @@ def test_paradigms_with_unrelated_directions_seldom_seem_to_share_one(paradigms)
     for _ in range(500):
         directions = rng.normal(size=(paradigms, 32))
         right = 1.0 * (((directions.sum(axis=0) - directions) * directions).sum(axis=1) > 0)
-        clear.append(clearly_ahead(right[None, None] - 0.5, units, mutual=True)[0])
+        clear.append(clearly_ahead(right[None, None] - 0.5, units)[0])
         _, low, high = clustered_share(right.repeat(10), units.repeat(10), mutual=True)
         missed.append(not low <= 0.5 <= high)
     assert np.mean(clear) <= 0.05 and np.mean(missed) <= 0.05
