@@ -28,8 +28,8 @@ class Others(NamedTuple):
 class Curve:
     """A cell is a layer, or one head of a layer, in the order of the layers.
 
-    `outcomes` has axes (cell, pair, measure) for the model and each baseline. `unit`
-    says what `units` number.
+    `outcomes` has axes (cell, pair, measure) for the model and each baseline. `unit` says what
+    `units` number.
     """
 
     layers: Sequence[int]
@@ -85,7 +85,8 @@ def judge(curve: Curve) -> dict[str, Any]:
 
 def _unclear(curve: Curve, best: Mapping[str, Any]) -> dict[str, str]:
     if best["units"] < FEWEST_CLUSTERS:
-        reason = f"{best['units']} held-out {curve.unit} can show nothing: use {FEWEST_CLUSTERS} or more."
+        reason = f"{best['units']} held-out {curve.unit} can show nothing"
+        reason += f": use {FEWEST_CLUSTERS} or more."
         return {"verdict": WITHHELD, "reason": reason}
     own = f"the model's {best['model']:.2f} is not clearly above every baseline at any layer"
     if curve.beats(curve.values("surface")[:1], curve.chance).any():
