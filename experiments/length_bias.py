@@ -1,6 +1,7 @@
 """Does SLLN-LP remove length bias? Sweep alpha on three benchmarks.
 
-    python -m experiments.length_bias runs length_bias.png > experiments/results/length_bias.csv
+    python -m experiments.length_bias runs docs/figures/length_bias.png \\
+        > experiments/results/length_bias.csv
 
 It shares BERT's scores with `published_figures`, if given the same folder.
 """
