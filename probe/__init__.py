@@ -17,7 +17,13 @@ if TYPE_CHECKING:
     from paradigms.pairs import Pair
     from paradigms.regions import Region
     from paradigms.suite import Suite
-    from probe.patching.job import patch
+    from probe.interventions.erasure import erase
+    from probe.interventions.interchange import interchange
+    from probe.interventions.results import Erasure, Interchange
+    from probe.patching.faithfulness import faithfulness
+    from probe.patching.faithfulness_result import Faithfulness
+    from probe.patching.overlap import Overlap
+    from probe.patching.patch import patch
     from probe.patching.result import Effects
     from probe.probing.directions import Direction, load_direction
     from probe.probing.fit_direction import fit_direction
@@ -44,8 +50,12 @@ __all__ = [
     "Comparison",
     "Direction",
     "Effects",
+    "Erasure",
+    "Faithfulness",
+    "Interchange",
     "LengthBias",
     "Model",
+    "Overlap",
     "Pair",
     "PairprobeError",
     "PairprobeWarning",
@@ -61,9 +71,12 @@ __all__ = [
     "check",
     "compare",
     "count_unigrams",
+    "erase",
     "export",
+    "faithfulness",
     "fit_direction",
     "generate",
+    "interchange",
     "load_direction",
     "load_model",
     "load_suite",
@@ -85,8 +98,12 @@ _HOMES = {
     "Comparison": "probe.scoring.comparison",
     "Direction": "probe.probing.directions",
     "Effects": "probe.patching.result",
+    "Erasure": "probe.interventions.results",
+    "Faithfulness": "probe.patching.faithfulness_result",
+    "Interchange": "probe.interventions.results",
     "LengthBias": "probe.scoring.length_bias",
     "Model": "activations.models.model",
+    "Overlap": "probe.patching.overlap",
     "Pair": "paradigms.pairs",
     "Probes": "probe.probing.result",
     "Region": "paradigms.regions",
@@ -100,16 +117,19 @@ _HOMES = {
     "check": "probe.scoring.data_check",
     "compare": "probe.scoring.comparison",
     "count_unigrams": "probe.scoring.unigrams",
+    "erase": "probe.interventions.erasure",
     "export": "probe.reporting.export",
+    "faithfulness": "probe.patching.faithfulness",
     "fit_direction": "probe.probing.fit_direction",
     "generate": "paradigms.generating",
+    "interchange": "probe.interventions.interchange",
     "load_direction": "probe.probing.directions",
     "load_model": "activations.models.loading",
     "load_suite": "paradigms.loading",
     "load_unigrams": "probe.scoring.unigrams",
     "open_activations": "activations.store.reader",
     "open_run": "probe.runs.result",
-    "patch": "probe.patching.job",
+    "patch": "probe.patching.patch",
     "score": "probe.scoring.score",
     "study": "probe.runs.whole_study",
     "surface_baseline": "probe.probing.surface",

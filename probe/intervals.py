@@ -87,6 +87,15 @@ def clustered_mean(values: NDArray[np.float64], clusters: NDArray[np.intp]) -> E
     return Estimate(mean, mean - half, mean + half)
 
 
+def clustered_change(changes: NDArray[np.float64], clusters: NDArray[np.intp]) -> Estimate:
+    """Of a share, from each item's -1, 0 or 1. The wider of the paired and the clustered interval,
+    since the first takes items for independent, and the second has no width where none changes.
+    """
+    paired = paired_difference(int((changes > 0).sum()), int((changes < 0).sum()), len(changes))
+    value, low, high = clustered_mean(changes, clusters)
+    return Estimate(value, max(-1.0, min(low, paired.low)), min(1.0, max(high, paired.high)))
+
+
 def clearly_ahead(margins: NDArray[np.float64], clusters: NDArray[np.intp]) -> NDArray[np.bool_]:
     """The cells at which a 95% lower bound on the mean margin over every rival is above zero.
 
@@ -128,14 +137,12 @@ def _t(level: float, freedom: int) -> float:
     return float(stats.t.ppf(level, freedom))
 
 
-def resampled_means(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Bootstrap means. Arrays of one length are resampled alike, so their means can be combined."""
-    return _resampling_weights(len(values)) @ values
-
-
-def percentiles(value: float, resampled: NDArray[np.float64]) -> Estimate:
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return Estimate(value, float(low), float(high))
+def resampled_means(values: NDArray[np.float64], clusters: ArrayLike) -> NDArray[np.float64]:
+    """Bootstrap means of each column, with axes (resample, column). Clusters are drawn whole."""
+    members = np.unique(np.asarray(clusters), return_inverse=True)[1]
+    weights = _resampling_weights(int(members.max()) + 1)[:, members]
+    means: NDArray[np.float64] = weights @ values / weights.sum(axis=1, keepdims=True)
+    return means
 
 
 @lru_cache(maxsize=8)

@@ -27,26 +27,35 @@ class _Family:
     """Paths within a block.
 
     The heads are the input of `attention_projection` and the neurons of `mlp_projection`. Their
-    outputs join the residual stream, unless `attention_norm` and `mlp_norm` stand between.
+    outputs join the residual stream, unless `attention_norm` and `mlp_norm` stand between. The
+    neurons are a function of the output of `expansions`: of one, or in a gated MLP of two.
     """
 
     attention_projection: str
     mlp_projection: str
+    expansions: tuple[str, ...]
     attention_norm: str | None = None
     mlp_norm: str | None = None
     # A module whose output is all that the rest of the block takes, token by token.
     after_mixing: str | None = None
 
 
-_LLAMA = _Family("self_attn.o_proj", "mlp.down_proj")
-_BERT = _Family("attention.output.dense", "output.dense", after_mixing="attention.output.LayerNorm")
+_GATED = ("mlp.gate_proj", "mlp.up_proj")
+_LLAMA = _Family("self_attn.o_proj", "mlp.down_proj", _GATED)
+_BERT = _Family(
+    "attention.output.dense",
+    "output.dense",
+    ("intermediate.dense",),
+    after_mixing="attention.output.LayerNorm",
+)
 _FAMILIES = {
-    "gpt2": _Family("attn.c_proj", "mlp.c_proj"),
-    "gpt_neox": _Family("attention.dense", "mlp.dense_4h_to_h"),
-    "bloom": _Family("self_attention.dense", "mlp.dense_4h_to_h"),
+    "gpt2": _Family("attn.c_proj", "mlp.c_proj", ("mlp.c_fc",)),
+    "gpt_neox": _Family("attention.dense", "mlp.dense_4h_to_h", ("mlp.dense_h_to_4h",)),
+    "bloom": _Family("self_attention.dense", "mlp.dense_4h_to_h", ("mlp.dense_h_to_4h",)),
     "gemma2": _Family(
         "self_attn.o_proj",
         "mlp.down_proj",
+        _GATED,
         attention_norm="post_attention_layernorm",
         mlp_norm="post_feedforward_layernorm",
     ),
@@ -89,6 +98,15 @@ class Architecture:
     @property
     def blocks(self) -> int:
         return len(self.block_paths)
+
+    @property
+    def mlps(self) -> list[tuple[list[str], str]]:
+        """For each block, the paths of its MLP's expansions and of its projection."""
+        family = _FAMILIES[self.name]
+        return [
+            ([f"{block}.{path}" for path in family.expansions], f"{block}.{family.mlp_projection}")
+            for block in self.block_paths
+        ]
 
     def tap(self, point: Point) -> Tap:
         if point.site == "resid":

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from einops import rearrange
@@ -16,10 +16,13 @@ from activations.models.copies import fuse_activations
 from activations.models.head import Head, at_least_float32
 from activations.models.kernels import LEAST_WIDTH, OneDnnProducts, full_precision, onednn_is_faster
 from activations.models.placement import Placement
+from activations.models.relevance import Relevance
 from activations.passes.batching import Budget
 from activations.passes.rows import Rows
 from activations.sites import Point
 from paradigms.errors import ModelError
+
+Gradients = bool | Literal["relevance"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Network:
         with placement.carrying(module):
             self._blocks_return_tuples = _blocks_return_tuples(module, architecture.block_paths[0])
         fuse_activations(module)
+        self._relevance = Relevance(module, architecture)
         self._backend = wrap(backend, module, architecture)
         width = output.weight.shape[1]
         self._onednn = self.device.type == "cpu" and width >= LEAST_WIDTH and onednn_is_faster()
@@ -57,8 +61,12 @@ class Network:
         return self.shortcuts.packable
 
     @property
+    def vocabulary(self) -> int:
+        return len(self._head.weight)
+
+    @property
     def budget(self) -> Budget:
-        self._budget.logits_per_slot = 0 if self.shortcuts.head else len(self._head.weight)
+        self._budget.logits_per_slot = 0 if self.shortcuts.head else self.vocabulary
         return self._budget
 
     def log_probs(
@@ -67,9 +75,11 @@ class Network:
         hooks: Mapping[Point, Hook] | None = None,
         *,
         start: int = 0,
-        gradients: bool = False,
+        gradients: Gradients = False,
+        whole: bool = False,
     ) -> Tensor:
-        """The natural-log probability of each of the reads of `rows`, on the device.
+        """The natural-log probability of each of the reads of `rows`, on the device; or the `whole`
+        vocabulary's, with axes (slot, vocabulary).
 
         With `start`, the blocks before that one are skipped, and a hook must supply the whole of
         `resid` at that layer. The caller's grad mode and precision settings have no effect.
@@ -82,18 +92,22 @@ class Network:
             taps.append((tap, _tracked(_scaled(hooks[point], tap.scale), point, silent)))
         with (
             torch.inference_mode(False),
-            torch.set_grad_enabled(gradients),
+            torch.set_grad_enabled(bool(gradients)),
+            self._relevance.rules() if gradients == "relevance" else nullcontext(),
             full_precision(self.device),
             OneDnnProducts() if self._onednn else nullcontext(),
             self._skipping_blocks_before(start),
             self._placement.carrying(self._module),
         ):
-            values = self._read(rows.to(self.device), taps, self._narrowing(hooks))
+            narrowing = None if gradients == "relevance" else self._narrowing(hooks)
+            values = self._read(rows.to(self.device), taps, narrowing, whole)
         if silent:
             raise ModelError(f"This model never computes {min(silent)}: choose another site.")
         return values
 
-    def observe(self, rows: Rows, points: Iterable[Point]) -> tuple[Tensor, dict[Point, Tensor]]:
+    def observe(
+        self, rows: Rows, points: Iterable[Point], *, whole: bool = False
+    ) -> tuple[Tensor, dict[Point, Tensor]]:
         """The reads of `rows`, and the activations at `points`."""
         seen: dict[Point, Tensor] = {}
 
@@ -101,7 +115,8 @@ class Network:
             seen[point] = activation.clone()
             return activation
 
-        return self.log_probs(rows, {point: partial(keep, point) for point in points}), seen
+        hooks = {point: partial(keep, point) for point in points}
+        return self.log_probs(rows, hooks, whole=whole), seen
 
     def widths(self, points: Iterable[Point]) -> dict[Point, int]:
         """The size of each point's last axis, found by a short pass."""
@@ -114,7 +129,9 @@ class Network:
         needed = any(point.order > attention.order for point in points)
         return self.architecture.last_mixing if self.shortcuts.head and not needed else None
 
-    def _read(self, rows: Rows, taps: list[tuple[Tap, Hook]], narrowing: Tap | None) -> Tensor:
+    def _read(
+        self, rows: Rows, taps: list[tuple[Tap, Hook]], narrowing: Tap | None, whole: bool
+    ) -> Tensor:
         """The output layer is handed only the slots to read, or nothing if we stand in for it."""
         hidden: list[Tensor] = []
 
@@ -129,9 +146,11 @@ class Network:
         with self._module.get_output_embeddings().register_forward_pre_hook(intercept):
             taps = [*taps, (narrowing, at_slots)] if narrowing else taps
             logits = self._backend.logits(rows.inputs(self.dtype), taps)
-        if self.shortcuts.head:
+        if self.shortcuts.head and not whole:
             return self._head.log_probs(hidden[0][0], rows.sources, rows.targets)
-        return at_least_float32(logits[0]).log_softmax(-1)[rows.sources, rows.targets]
+        found = self._head.logits(hidden[0][0], slice(None)) if self.shortcuts.head else logits[0]
+        found = at_least_float32(found).log_softmax(-1)
+        return found if whole else found[rows.sources, rows.targets]
 
     @contextmanager
     def _skipping_blocks_before(self, start: int) -> Iterator[None]:

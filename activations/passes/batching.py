@@ -36,9 +36,12 @@ class Budget:
         free = min(torch.cuda.mem_get_info(device)[0] for device in devices)
         return cls(max(1, min(_MOST_TOKENS, free // (2 * _LIVE_WIDTHS * bytes_per_width))))
 
-    def count(self, *, tokens: int, slots: int) -> int:
-        """How many items, of so many tokens and head positions each, go into one pass."""
-        by_logits = _LOGITS // max(1, slots * self.logits_per_slot)
+    def count(self, *, tokens: int, slots: int, kept: int = 0) -> int:
+        """How many items, of so many tokens and head positions each, go into one pass.
+
+        `kept` is the number of logits that the caller wants of each position.
+        """
+        by_logits = _LOGITS // max(1, slots * max(self.logits_per_slot, kept))
         return max(1, min(self.tokens // tokens, by_logits))
 
     def run(

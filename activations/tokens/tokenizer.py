@@ -64,6 +64,15 @@ class Tokenizer:
         return fingerprint(self._backend.get_vocab())
 
     @property
+    def words(self) -> list[int]:
+        """The ids of the tokens that are made of letters, in the first half of the vocabulary.
+
+        The second half of some is never trained.
+        """
+        known = sorted((id_, text) for text, id_ in self._backend.get_vocab().items())
+        return [id_ for id_, text in known[: len(known) // 2] if text.strip("▁").isalpha()]
+
+    @property
     def eos_id(self) -> int:
         """[SEP] where there is no EOS, to go with [CLS]."""
         if self._eos_id is None or self._eos_id >= self._vocabulary_size:

@@ -37,6 +37,7 @@ def study(
     pll: o.Pll = "original",
     eos: o.Eos = False,
     method: o.Method = "exact",
+    design: o.Design = None,
     sites: o.Sites = None,
     revision: o.Revision = None,
     device: o.Device = None,
@@ -69,7 +70,7 @@ def study(
         out = Path("runs", re.sub(r"[^\w.-]", "_", f"{Path(model).name}-{suite[0].suite}-{stamp}"))
     settings |= {"link": link, "alpha": alpha, "method": method, "patch_sample": patch_sample}
     settings |= {"beta": beta, "gamma": gamma, "unigrams": unigrams, "region": region}
-    settings |= {"pll": pll, "eos": eos}
+    settings |= {"pll": pll, "eos": eos, "design": design}
     result = probe.study(loaded, suite, out=out, overwrite=overwrite, progress=progress, **settings)
 
     from probe.cli.output import show_study
@@ -139,10 +140,24 @@ def patch(
     model: o.ModelName = o.DEFAULT_MODEL,
     method: o.Method = "exact",
     estimator: Annotated[
-        str, typer.Option(help="For attribution: integrated or plain.")
-    ] = "integrated",
+        str | None,
+        typer.Option(help="For attribution: integrated, plain or relp. By site if unset."),
+    ] = None,
     sites: o.Sites = None,
     layers: o.Layers = None,
+    regions: Annotated[
+        list[str] | None, typer.Option("--region", help="Only this region, and all. Repeatable.")
+    ] = None,
+    neurons: Annotated[
+        list[str] | None, typer.Option("--neuron", help="LAYER.NEURON, as in 3.250. Repeatable.")
+    ] = None,
+    design: o.Design = None,
+    direction: Annotated[
+        str | None, typer.Option(help="denoising, the default, or noising.")
+    ] = None,
+    intervention: Annotated[
+        str, typer.Option(help="interchange, or to ablate, mean or resample.")
+    ] = "interchange",
     paradigms: o.Paradigms = None,
     phenomena: o.Phenomena = None,
     sample: o.Sample = None,
@@ -159,28 +174,25 @@ def patch(
     overwrite: o.Overwrite = False,
     progress: o.Progress = True,
 ) -> None:
-    """Patch the good sentence's activations into the bad one, by layer and region."""
+    """Find which layers, regions and components carry each paradigm's contrast."""
+    if not all(re.fullmatch(r"\d+\.\d+", neuron) for neuron in neurons or ()):
+        raise typer.BadParameter("Give a neuron as its layer and number, as in --neuron 3.250.")
     reading = o.reading(encoding, layout, columns, sheet, progress)
     suite = probe.load_suite(
         data, paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed, **reading
     )
-    suite = suite.sample(patch_sample, seed=seed)
     loaded = _load(model, revision, device, dtype, backend, progress)
 
     from probe.cli.output import show_effects
-    from probe.patching.job import PatchingJob
-    from probe.runs.folder import RunFolder
-    from probe.runs.saving import opened_for_model, refresh_report, save_effects
 
-    folder = RunFolder(out)
-    settings: dict[str, Any] = {"method": method, "estimator": estimator, "sites": sites or "resid"}
-    job = PatchingJob(loaded, suite, layers=layers or None, seed=seed, **settings)
-    job.require_work()
-    with opened_for_model(folder, loaded, suite, overwrite=overwrite) as journal:
-        effects = job.run(journal, progress=progress)
-        save_effects(folder, effects)
-        refresh_report(folder, progress=progress)
-    show_effects(effects, folder.path)
+    settings: dict[str, Any] = {"method": method, "estimator": estimator, "design": design}
+    settings |= {"direction": direction, "intervention": intervention, "patch_sample": patch_sample}
+    settings |= {"sites": sites or None, "layers": layers or None, "regions": regions or None}
+    settings["neurons"] = [tuple(map(int, neuron.split("."))) for neuron in neurons or ()] or None
+    effects = probe.patch(
+        loaded, suite, seed=seed, out=out, overwrite=overwrite, progress=progress, **settings
+    )
+    show_effects(effects, out)
 
 
 def _or(value: int | None, default: int) -> int:

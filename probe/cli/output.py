@@ -127,8 +127,8 @@ def show_transfer(transfer: Transfer, out: Path) -> None:
 
 
 def show_effects(effects: Effects, out: Path) -> None:
-    rows = [[m.paradigm, m.site, str(m.pairs), m.finding] for m in maps(effects.frame)]
-    _table(["Paradigm", "Site", "Pairs", "Restores most, by layer"], rows)
+    rows = [[m.paradigm, m.design, m.site, str(m.pairs), m.finding] for m in maps(effects.frame)]
+    _table(["Paradigm", "Design", "Site", "Pairs", "Matters most, by layer"], rows)
     _skipped(effects.skipped)
     print(f"Effects: {out / 'effects.parquet'}")
 

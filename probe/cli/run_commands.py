@@ -1,5 +1,6 @@
 """The commands that read the tables of run folders."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,8 +62,7 @@ def export(
 ) -> None:
     """Write a run's tables for a spreadsheet or a paper. The run itself is not changed."""
     from probe.reporting.export import WRITERS, check_writable
-    from probe.runs.folder import RunFolder
-    from probe.runs.result import gather
+    from probe.reporting.findings import findings
     from probe.runs.tables import named_tables
 
     study, out = probe.open_run(run), out or run / "export"
@@ -77,9 +77,7 @@ def export(
     judging |= {"unigrams": unigrams, "region": region}
     if any(value is not None for value in judging.values()):
         scores = _scores(study).rescore(**judging)
-        study = gather(
-            RunFolder(run), scores, study.probes, study.effects, study.skipped, study.transfer
-        )
+        study = replace(study, scores=scores, frame=findings(scores, study.probes, study.effects))
     if named == "csv" and not tables:
         tables = ["scores"]
     found = named_tables(study, tables or [], brief=suffix in ("md", "tex"))

@@ -1,64 +1,90 @@
-"""Exact patching: one run for each cell, batched, and started at the patched layer."""
+"""Exact patching: one run for each patch, batched, and started at the patched layer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
-from einops import rearrange, reduce
+import torch
 from torch import Tensor
 
 from activations.passes.batching import chunks
 from activations.sites import Point
-from probe.patching.design import Cell, Moves
-from probe.patching.unpatched import Unpatched
+from probe.patching.design import Cell, Moves, Patch
+from probe.patching.unpatched import EMBEDDINGS, Unpatched
 
 # Layers share a pass until it has this many tokens: smaller products are bound by memory.
-_FEWEST_TOKENS = 256
+_FEWEST_TOKENS = 192
 
 
-def patch_exactly(
-    runs: Unpatched, cells: Sequence[Cell], moves: Mapping[str, Moves], along: Tensor | None = None
-) -> dict[Cell, float]:
-    """The trial's metric with each cell patched on its own, whole or `along` a unit vector."""
-    metrics: dict[Cell, float] = {}
-    for batch in _batches(runs, cells):
+class _Job(NamedTuple):
+    start: int
+    run: int
+    patch: int
+    moves: dict[Cell, Moves]
+
+
+def patch_exactly(runs: Unpatched, patches: Sequence[Patch], along: Tensor | None = None) -> Tensor:
+    """The change in each run's metric, with axes (run, patch).
+
+    A patch is put in whole, or `along` a
+    unit vector. One that cannot change the metric is not run.
+    """
+    changes = torch.zeros(len(runs.runs), len(patches), dtype=torch.float64)
+    for batch in _batches(runs, _jobs(runs, patches)):
+        places: dict[Point, list[tuple[int, ...]]] = defaultdict(list)
+        kinds: dict[Point, Cell] = {}
+        for row, job in enumerate(batch):
+            for cell, moves in job.moves.items():
+                kinds[cell.point], unit = cell, cell.unit or 0
+                places[cell.point] += [(row, to, job.run, at, unit) for to, at in moves.items()]
         hooks = {
-            cell.point: partial(_patch, runs, batch, moves, along, cell.point) for cell in batch
+            point: partial(_patch, runs, kinds[point], torch.tensor(own), along)
+            for point, own in places.items()
         }
-        reads = runs.rerun(hooks, copies=len(batch)).cpu().double()
-        sums = reduce(reads, "(copy read) -> copy", "sum", copy=len(batch))
-        metrics.update(zip(batch, sums.tolist(), strict=True))
-    return metrics
+        indices = [job.run for job in batch]
+        patched = runs.rerun(indices, hooks)
+        changes[indices, [job.patch for job in batch]] = patched - runs.base_metrics[indices]
+    return changes
 
 
-def _batches(runs: Unpatched, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
-    tokens = runs.rows.ids.numel()
-    size = runs.network.budget.count(tokens=tokens, slots=len(runs.rows.slots))
-    waiting: list[Cell] = []
-    ordered = sorted(cells, key=lambda cell: cell.point.layer)
-    for _, layer in groupby(ordered, key=lambda cell: runs.start_of(cell.point)):
-        waiting += layer
-        if len(waiting) * tokens >= _FEWEST_TOKENS:
-            yield from chunks(waiting, size)
+def _jobs(runs: Unpatched, patches: Sequence[Patch]) -> Iterator[_Job]:
+    for index, run in enumerate(runs.runs):
+        for number, patch in enumerate(patches):
+            moves = {cell: run.effective(cell, blocks=runs.blocks) for cell in patch}
+            moves = {c: own for c, own in moves.items() if own and not _alike(runs, index, c, own)}
+            if moves:
+                yield _Job(min(runs.start_of(cell.point) for cell in moves), index, number, moves)
+
+
+def _alike(runs: Unpatched, index: int, cell: Cell, moves: Moves) -> bool:
+    return cell.point == EMBEDDINGS and torch.equal(
+        runs.base[EMBEDDINGS][index, list(moves)], runs.donor[EMBEDDINGS][index, [*moves.values()]]
+    )
+
+
+def _batches(runs: Unpatched, jobs: Iterator[_Job]) -> Iterator[Sequence[_Job]]:
+    size, waiting = runs.size, []
+    ordered = sorted(jobs, key=lambda job: (job.start, len(runs.runs[job.run].base)))
+    for _, layer in groupby(ordered, key=lambda job: job.start):
+        waiting += list(layer)
+        if sum(len(runs.runs[job.run].base) for job in waiting) >= _FEWEST_TOKENS:
+            passes = -(-len(waiting) // size)
+            yield from chunks(waiting, -(-len(waiting) // passes))
             waiting = []
     yield from chunks(waiting, size)
 
 
 def _patch(
-    runs: Unpatched,
-    batch: Sequence[Cell],
-    moves: Mapping[str, Moves],
-    along: Tensor | None,
-    point: Point,
-    value: Tensor,
+    runs: Unpatched, like: Cell, places: Tensor, along: Tensor | None, value: Tensor
 ) -> Tensor:
-    copies = rearrange(value.clone(), "(copy row) ... -> copy row ...", copy=len(batch))
-    for copy, cell in zip(copies, batch, strict=True):
-        if cell.point == point:
-            move, columns = moves[cell.region], runs.columns(cell)
-            source = runs.source[point][:, list(move.values()), columns]
-            if along is not None:
-                base, unit = copy[:, list(move), columns], along.to(source.dtype).to(source.device)
-                source = base + ((source - base) @ unit)[..., None] * unit
-            copy[:, list(move), columns] = source
-    return rearrange(copies, "copy row ... -> (copy row) ...")
+    """`places` are those of all the cells at one point, which are `like` this one."""
+    row, to, run, origin, unit = places.to(value.device).T
+    patched = runs.by_unit(like, value.clone(memory_format=torch.contiguous_format))
+    given = runs.by_unit(like, runs.donor[like.point])[run, origin, unit]
+    if along is not None:
+        base, vector = patched[row, to, unit], along.to(given.dtype).to(given.device)
+        given = base + ((given - base) @ vector)[:, None] * vector
+    patched[row, to, unit] = given
+    return patched.flatten(-2)

@@ -8,6 +8,13 @@ import pandas as pd
 from paradigms.regions import ALL
 from probe.patching.summary import MAP, PREVIEW_BELOW
 
+_MOST_NEURONS = 24
+
+
+def standing(pairs: int) -> str:
+    text = f"{pairs} {'pair' if pairs == 1 else 'pairs'}"
+    return f"preview ({text})" if pairs < PREVIEW_BELOW else text
+
 
 def maps(effects: pd.DataFrame) -> list["EffectMap"]:
     return [EffectMap(cells) for _, cells in effects.groupby(MAP, sort=False, dropna=False)]
@@ -20,22 +27,33 @@ class EffectMap:
         self.paradigm: str = whole["paradigm"]
         self.site: str = whole["site"]
         self.exact: bool = whole["method"] == "exact"
+        self.design: str = whole["design"]
+        self.along = not pd.isna(whole["along"])
+        ablation = whole["intervention"] != "interchange"
+        self.way: str = f"{whole['intervention']} ablation" if ablation else whole["direction"]
+        self._own_metric = whole["metric"].startswith("custom:")
+        self.way += f", {whole['metric']}" if self._own_metric else ""
         self.method = "exact" if self.exact else f"{whole['estimator']} attribution"
-        self.method += "" if pd.isna(whole["along"]) else ", along a direction"
+        self.method += f", {self.design} design, {self.way}" + ", along a direction" * self.along
         self.pairs = int(whole["pairs"])
         self.in_shares: bool = whole["status"] == "share"
-        self.unit = "share restored" if self.in_shares else "nats restored"
+        self._verb = "restore" if whole["direction"] == "denoising" else "remove"
+        self.scale = "units" if self._own_metric else "nats"
+        self.unit = f"{'share' if self.in_shares else self.scale} {self._verb}d"
         self._cells = cells
         # Layers that were patched in separate calls have a check each, and the worst one counts.
         self.failed_check = not self.exact and not cells["check_passed"].fillna(False).all()
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """What to draw, by `row` and `layer`: regions, or for heads each head over all regions."""
+        """What to draw, by `row` and `layer`: regions, or each head or neuron over all regions."""
         cells = self._cells.assign(row=self._cells["region"])
-        if self.site == "head":
+        if self.site in ("head", "neuron"):
             cells = cells[cells["region"] == ALL]
-            cells = cells.assign(row="head " + cells["head"].astype(str))
+            if self.site == "neuron":
+                strongest = cells.loc[cells["restored"].abs().nlargest(_MOST_NEURONS).index]
+                cells = strongest.sort_values(["layer", "neuron"])
+            cells = cells.assign(row=f"{self.site} " + cells[self.site].astype(str))
         if self.in_shares:
             return cells.assign(value=cells["effect"])
         nats = {"value": "restored", "low": "restored_low", "high": "restored_high"}
@@ -56,30 +74,31 @@ class EffectMap:
     @property
     def standing(self) -> str:
         """How much the map rests on, for its title."""
-        text = f"{self.pairs} {'pair' if self.pairs == 1 else 'pairs'}"
-        text = f"preview ({text})" if self.pairs < PREVIEW_BELOW else text
-        return f"{text}, failed its check" if self.failed_check else text
+        return standing(self.pairs) + ", failed its check" * self.failed_check
+
+    @property
+    def caution(self) -> str | None:
+        """Why the map cannot support a conclusion, if it cannot."""
+        if self.pairs < PREVIEW_BELOW:
+            return self.standing
+        if not self.in_shares:
+            return f"no clear gap to {self._verb}"
+        return "attribution failed its check" if self.failed_check else None
 
     @property
     def finding(self) -> str:
-        """The region that restores most at each layer, or the reason why there is no finding."""
-        if self.pairs < PREVIEW_BELOW:
-            return self.standing
+        """The region that matters most at each layer, or the reason why there is no finding."""
         flagged = self._whole["punctuation_pairs"] * 2 > self.pairs
-        return self._reading() + (" (measured on punctuation)" if flagged else "")
+        return (self.caution or self._reading()) + " (measured on punctuation)" * bool(flagged)
 
     def _reading(self) -> str:
-        if not self.in_shares:
-            return "no clear gap to restore"
-        if self.failed_check:
-            return "attribution failed its check"
         cells = self.cells[(self.cells["row"] != ALL) & ~self.cells["preview"]]
         cells = cells[cells["low"] > 0].sort_values("value", ascending=False, kind="stable")
         if cells.empty:
-            return "no single cell restores it"
+            return f"no single cell {self._verb}s it"
         if self.site != "resid":
             top = cells.iloc[0]
-            return f"{top['row']} at layer {top['layer']} restores most ({top['value']:.2f})"
+            return f"{top['row']} at layer {top['layer']} {self._verb}s most ({top['value']:.2f})"
         leaders = cells.drop_duplicates("layer").sort_values("layer")
         steps = enumerate(zip(leaders["row"], leaders["layer"], strict=True))
         stretches = groupby(steps, key=lambda step: (step[1][0], step[1][1] - step[0]))
@@ -89,14 +108,26 @@ class EffectMap:
     @property
     def notes(self) -> list[str]:
         whole = self._whole
-        notes = [
-            f"On the shared tokens, good minus bad is {whole['source'] - whole['base']:.2f} nats; "
-            f"the other tokens make up {whole['rest']:.2f} more."
-        ]
+        gap = (whole["source"] - whole["base"]) * (1 if self._verb == "restore" else -1)
+        if self._own_metric:
+            notes = [f"Under your metric, the good side leads by {gap:.3g}."]
+        elif self.design == "crossed":
+            notes = [f"The cue moves the log-odds of the two targets by {gap:.2f} nats."]
+        else:
+            notes = [
+                f"On the shared tokens, good minus bad is {gap:.2f} nats; the other tokens make up "
+                f"{whole['rest']:.2f} more."
+            ]
+        if "ablation" in self.way:
+            notes.append("Ablation removes more than the contrast, so a share can far exceed 1.")
+        if self.site == "neuron" and len(self._cells[self._cells["region"] == ALL]) > _MOST_NEURONS:
+            notes.append(f"These are the {_MOST_NEURONS} strongest neurons.")
         if self.pairs < PREVIEW_BELOW:
             notes.append(f"A preview: fewer than {PREVIEW_BELOW} pairs yield no finding.")
         if not self.in_shares:
-            notes.append("That gap is not clearly positive, so cells give nats and not shares.")
+            notes.append(
+                f"That gap is not clearly positive, so cells give {self.scale}, not shares."
+            )
         if count := whole["unequal_pairs"]:
             notes.append(
                 f"Token counts differ in {count} of {self.pairs} pairs. There, “all” need not "
@@ -114,4 +145,6 @@ class EffectMap:
     @property
     def agreement(self) -> str:
         r, error = self._cells["check_r"].min(), self._cells["check_error"].max()
+        if pd.isna(error):
+            return "no cell that could be checked"
         return f"r = {r:.2f}, relative error {error:.2f}"

@@ -1,93 +1,148 @@
-"""Measure cells of one pair, or find them in the journal, and say what that will cost."""
+"""Measure patches on a paradigm's pairs, or find them in the journal, and say what that costs."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from activations.models.model import Model
-from activations.passes.sentences import token_log_probs
-from activations.tokens.queries import Procedure
+from activations.passes.batching import chunks
+from activations.sites import Point
 from probe.journal import Journal
-from probe.patching.attribution import EMBEDDINGS, Estimator, attribute
-from probe.patching.design import Cell, Design
+from probe.patching.attribution import Estimator, attribute
+from probe.patching.design import Design, Patch
 from probe.patching.exact import patch_exactly
-from probe.patching.unpatched import Unpatched
+from probe.patching.metrics import OwnMetric
+from probe.patching.unpatched import EMBEDDINGS, Unpatched
 from probe.probing.directions import Direction
 from probe.scoring.tables import check_finite
 
-Method = Literal["exact", "attribution"]
+Advance = Callable[[float], object]
 
 
 class Measurement(NamedTuple):
-    """In nats. `rest` is the part of LP(good) - LP(bad) that lies outside the metric."""
+    """The metric of one pair."""
 
     source: float
     base: float
-    rest: float
-    patched: list[float]  # NaN for a cell that is not defined.
+    patched: list[float]  # NaN for a patch that is not defined.
+
+
+class Means(NamedTuple):
+    """What mean ablation puts in: a fingerprint of the pairs averaged, and how to get the means."""
+
+    sample: str
+    compute: Callable[[], Mapping[Point, Tensor]]
 
 
 @dataclass(frozen=True)
 class Measurer:
-    """With `estimator` None it patches exactly."""
+    """With `estimator` None it patches exactly. Attribution takes patches of one cell each."""
 
     model: Model
     journal: Journal
     estimator: Estimator | None = None
     steps: int = 0
     along: Direction | None = None
+    metric: OwnMetric | None = None
+    means: Means | None = None
 
-    def measure(self, design: Design, cells: Sequence[Cell]) -> Measurement:
-        key = self._key(design, cells)
-        if (found := self.journal.get(key)) is None:
-            with torch.inference_mode(False):
-                compute = partial(self._compute, design, cells)
-                found = self.model.network.budget.retry(compute, smallest=max(design.lengths))
-            self.journal.put({key: found})
-        return Measurement(*found)
+    def measure(
+        self, designs: Sequence[Design], patches: Sequence[Patch], advance: Advance = lambda _: None
+    ) -> list[Measurement]:
+        found: list[Measurement] = []
+        for group, keys, known in self._groups(designs, patches):
+            if None in known:
+                with torch.inference_mode(False):
+                    longest = max(len(run.base) for design in group for run in design.runs)
+                    compute = partial(self._compute, group, patches)
+                    known = self.model.network.budget.retry(compute, smallest=longest)
+                if self.metric is None:  # A function has no fingerprint to be filed under.
+                    self.journal.put(dict(zip(keys, known, strict=True)))
+                advance(self._cost(group, patches))
+            found += [Measurement(*own) for own in known]
+        return found
 
-    def work(self, design: Design, cells: Sequence[Cell]) -> float:
+    def work(self, designs: Sequence[Design], patches: Sequence[Patch]) -> float:
         """About how many tokens' worth of whole forward passes `measure` will take."""
-        if self.journal.get(self._key(design, cells)) is not None:
-            return 0.0
-        blocks = self.model.layers
-        share = {c.point: 1 - min(c.point.layer, blocks - 1) / blocks for c in cells}
-        if self.estimator is None:
-            passes = sum(share[cell.point] for cell in cells if design.moves[cell.region])
-        elif self.estimator == "plain":
-            passes = 2
-        else:
-            passes = 2 * self.steps * (1 if design.token_for_token else sum(share.values()))
-        rows = len(design.metric) if self.model.kind == "masked" else 1
-        return (passes + 4) * rows * design.lengths[1]
+        groups = self._groups(designs, patches)
+        return sum(self._cost(group, patches) for group, _, known in groups if None in known)
 
-    def _key(self, design: Design, cells: Sequence[Cell]) -> str:
-        pair = design.alignment.pair.to_record()
-        method = self.estimator, self.steps, self.along and self.along.fingerprint
-        return self.journal.key("patch", self.model.identity, pair, method, cells)
+    @property
+    def _tokens(self) -> int:
+        """A quarter of a scoring batch, since activations and gradients are all kept."""
+        return self.model.network.budget.tokens // 4
 
-    def _compute(self, design: Design, cells: Sequence[Cell]) -> Measurement:
-        totals = {cell: 0.0 for cell in cells if design.moves[cell.region]}
-        defined = list(totals)
-        source = base = 0.0
-        for trial in design.trials(self.model):
-            runs = Unpatched(self.model.network, trial, {EMBEDDINGS, *(c.point for c in cells)})
-            source, base = source + runs.source_metric, base + runs.base_metric
+    def _groups(
+        self, designs: Sequence[Design], patches: Sequence[Patch]
+    ) -> Iterator[tuple[list[Design], list[str], list[Any]]]:
+        """Short pairs share their passes. A group is redone whole, so that it rounds as before."""
+        groups: list[list[Design]] = []
+        for design in designs:
+            if not groups or sum(d.tokens for d in (*groups[-1], design)) > self._tokens:
+                groups.append([])
+            groups[-1].append(design)
+        along, means = self.along and self.along.fingerprint, self.means and self.means.sample
+        how = self.journal.key(
+            self.model.identity, self.estimator, self.steps, along, means, patches
+        )
+        for group in groups:
+            inputs = (
+                [(r.source, r.base, r.donor, r.reads, r.moves) for r in design.runs]
+                for design in group
+            )
+            keys = [self.journal.key("patch", how, own) for own in inputs]
+            yield group, keys, [None if self.metric else self.journal.get(key) for key in keys]
+
+    def _cost(self, designs: Sequence[Design], patches: Sequence[Patch]) -> float:
+        blocks, total = self.model.layers, 0.0
+        first = (min(patch, key=lambda cell: cell.point.layer) for patch in patches)
+        counts = Counter(cell._replace(unit=None) for cell in first)
+        share = {c.point: 1 - min(c.point.layer, blocks - 1) / blocks for c in counts}
+        for run in (run for design in designs for run in design.runs):
             if self.estimator is None:
-                along = None if self.along is None else torch.tensor(self.along.vector)
-                found = patch_exactly(runs, defined, design.moves, along)
+                live = (cell for cell in counts if run.effective(cell, blocks=blocks))
+                passes = sum(share[cell.point] * counts[cell] for cell in live)
+            elif self.estimator == "integrated":
+                passes = 2 * self.steps * (1 if run.token_for_token else sum(share.values()))
             else:
-                found = attribute(runs, defined, design, estimator=self.estimator, steps=self.steps)
-            for cell, value in found.items():
-                totals[cell] += value
-        pair, sentences = design.alignment.pair, design.alignment.sentences
-        queries = Procedure().queries(self.model.tokenizer, pair, sentences)
-        log_probs = token_log_probs(self.model, queries)
-        good, bad = (math.fsum(log_probs[query]) for query in queries)
-        check_finite(pair.label, [good, bad, *totals.values()])
-        patched = [totals.get(cell, math.nan) for cell in cells]
-        return Measurement(source, base, good - bad - (source - base), patched)
+                passes = 2
+            total += (passes + 2) * len(run.base)
+        return total
+
+    def _compute(self, designs: Sequence[Design], patches: Sequence[Patch]) -> list[Measurement]:
+        runs = [run for design in designs for run in design.runs]
+        points = {EMBEDDINGS, *(cell.point for patch in patches for cell in patch)}
+        means = None if self.means is None else self.means.compute()
+        size = max(1, self._tokens // max(len(run.base) for run in runs))
+        size = -(-len(runs) // max(1, round(len(runs) / size)))  # No small batch is left over.
+        parts = []
+        for batch in chunks(runs, size):
+            ready = Unpatched(self.model.network, batch, points, metric=self.metric, means=means)
+            changes = self._changes(ready, patches)
+            parts.append(torch.column_stack([ready.source_metrics, ready.base_metrics, changes]))
+        table, found = torch.cat(parts), []
+        bounds = pairwise([0, *accumulate(len(design.runs) for design in designs)])
+        for design, (start, stop) in zip(designs, bounds, strict=True):
+            source, base, *totals = table[start:stop].sum(0).tolist()
+            check_finite(design.pair.label, [source, base, *totals])
+            defined = {region for region in design.regions if design.defines(region)}
+            patched = [
+                base + total if any(cell.region in defined for cell in patch) else math.nan
+                for patch, total in zip(patches, totals, strict=True)
+            ]
+            found.append(Measurement(source, base, patched))
+        return found
+
+    def _changes(self, runs: Unpatched, patches: Sequence[Patch]) -> Tensor:
+        if self.estimator is None:
+            along = None if self.along is None else torch.tensor(self.along.vector)
+            return patch_exactly(runs, patches, along)
+        cells = [cell for [cell] in patches]
+        return attribute(runs, cells, estimator=self.estimator, steps=self.steps)

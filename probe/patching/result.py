@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from probe.patching.maps import maps
+from probe.patching.overlap import Overlap, overlap_table
 from probe.results import Result
 
 if TYPE_CHECKING:
@@ -19,6 +20,11 @@ class Effects(Result):
     per_pair: pd.DataFrame
     skipped: pd.DataFrame
 
+    def overlap(self, *, site: str = "head", k: int = 10) -> Overlap:
+        """How many of the `k` components that matter most each two paradigms have in common."""
+        frame = overlap_table(self.frame, self.per_pair, site, k)
+        return Overlap(frame=frame, provenance=self.provenance)
+
     def _digest(self) -> pd.DataFrame:
         rows = [
             (m.suite, m.paradigm, m.site, m.method, m.pairs, m.finding) for m in maps(self.frame)
@@ -28,6 +34,6 @@ class Effects(Result):
         )
 
     def _draw(self, figure: "Figure") -> None:
-        from probe.reporting.plots import draw_maps
+        from probe.reporting.patch_plots import draw_maps
 
         draw_maps(figure, maps(self.frame))

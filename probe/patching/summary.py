@@ -5,25 +5,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from probe.intervals import percentiles, resampled_means
+from probe.intervals import resampled_means
 
 # What the cells of one map have in common.
 MAP = ["suite", "paradigm", "design", "direction", "intervention", "metric", "method"]
 MAP += ["estimator", "steps", "site", "along", "sample"]
 CELL = ["layer", "head", "neuron", "region"]
 KEY = [*MAP, *CELL]
+PAIR_COLUMNS = [*KEY, "pair_id", "couple", "base", "source", "patched", "exact", "rest", "unequal"]
+PAIR_COLUMNS += ["punctuation_only", "region_order"]
+EFFECT_COLUMNS = ["base", "source", "patched", "effect", "low", "high", "pairs"]
+EFFECT_COLUMNS += ["restored", "restored_low", "restored_high", "status", "preview"]
 
 PREVIEW_BELOW = 20
 # In nats. A gap between source and base that is smaller may be rounding.
 _SMALLEST_GAP = 1e-3
 _GOOD_CORRELATION, _GOOD_ERROR = 0.9, 0.3
 
-_VALUES = ["base", "source", "patched", "effect", "low", "high", "pairs"]
-_VALUES += ["restored", "restored_low", "restored_high", "rest", "status", "preview"]
-_VALUES += ["unequal_pairs", "punctuation_pairs", "check_r", "check_error", "check_passed"]
+_VALUES = [*EFFECT_COLUMNS, "rest", "unequal_pairs", "punctuation_pairs"]
+_VALUES += ["check_r", "check_error", "check_passed"]
 _TYPES = {"layer": "int64", "head": "Int64", "neuron": "Int64", "steps": "Int64"}
+
+Floats = NDArray[np.float64]
 
 
 def typed(frame: pd.DataFrame) -> pd.DataFrame:
@@ -31,44 +36,62 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarise(per_pair: pd.DataFrame) -> pd.DataFrame:
-    """effect = (mean patched - mean base) / (mean source - mean base), over the cell's pairs.
-
-    It is given only where the denominator's bootstrap interval lies above zero.
-    """
-    rows = []
+    tables = []
     for names, group in per_pair.groupby(MAP, sort=False, dropna=False):
         shared = dict(zip(MAP, names, strict=True)) | _agreement(group)
-        order = group.groupby("region", sort=False)["region_order"].transform("mean")
-        group = group.assign(region_order=order).sort_values(["layer", "head", "region_order"])
-        values = group[["base", "source", "patched", "rest", "unequal", "punctuation_only"]]
-        matrix, places = values.to_numpy(float), group[CELL].to_numpy(object)
-        cells = group.groupby(CELL, sort=False, dropna=False).ngroup().to_numpy()
-        for members in pd.Series(cells).groupby(cells).indices.values():
-            place = dict(zip(CELL, places[members[0]], strict=True))
-            rows.append(shared | place | _cell(matrix[members]))
-    frame = typed(pd.DataFrame(rows, columns=[*KEY, *_VALUES]))
-    return frame.astype({"check_passed": "boolean"})
+        regions = sorted(
+            group.groupby("region", sort=False), key=lambda r: r[1]["region_order"].mean()
+        )
+        cells = pd.concat(_region(rows, shared["direction"]) for _, rows in regions)
+        tables.append(
+            cells.sort_values(["layer", "head", "neuron"], kind="stable").assign(**shared)
+        )
+    frame = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    return typed(frame.reindex(columns=[*KEY, *_VALUES])).astype({"check_passed": "boolean"})
 
 
-def _cell(matrix: NDArray[np.float64]) -> dict[str, Any]:
-    base, source, patched, rest, unequal, punctuation = matrix[~np.isnan(matrix[:, 2])].T
-    count = len(base)
-    row: dict[str, Any] = {"pairs": count, "preview": count < PREVIEW_BELOW}
-    row |= {"unequal_pairs": int(unequal.sum()), "punctuation_pairs": int(punctuation.sum())}
-    if not count:
-        return row | {"status": "not defined"}
-    row |= {"base": base.mean(), "source": source.mean(), "patched": patched.mean()}
-    row |= {"rest": rest.mean(), "status": "nats only"}
-    gap, restored = source - base, patched - base
-    gaps, gains = resampled_means(gap), resampled_means(restored)
-    nats = percentiles(restored.mean(), gains)
-    row |= dict(zip(("restored", "restored_low", "restored_high"), nats, strict=True))
-    if np.quantile(gaps, 0.025) > _SMALLEST_GAP:
-        share = percentiles(nats.value / gap.mean(), gains / np.maximum(gaps, _SMALLEST_GAP))
-        row |= dict(zip(("effect", "low", "high"), share, strict=True), status="share")
-    if count == 1:  # One pair has no spread, which is not the same as being certain.
-        row |= dict.fromkeys(("low", "high", "restored_low", "restored_high"), math.nan)
-    return row
+def effect_table(
+    base: Floats, source: Floats, patched: Floats, couples: ArrayLike, *, direction: str
+) -> pd.DataFrame:
+    """A row for each column of `patched` (pair, patch). Intervals resample whole `couples`.
+
+    effect = (mean patched - mean base) / (mean source - mean base). It is given only where the good
+    side's lead has an interval above zero. `restored` is the numerator, toward the source's side.
+    """
+    sign = -1 if direction == "noising" else 1
+    gap, gain = sign * (source - base), sign * (patched - base[:, None])
+    resampled = resampled_means(np.column_stack([gap, gain]), couples)
+    gaps, gains = resampled[:, :1], resampled[:, 1:]
+    table = pd.DataFrame({"patched": patched.mean(0), "restored": gain.mean(0)})
+    table[["restored_low", "restored_high"]] = np.quantile(gains, [0.025, 0.975], axis=0).T
+    if clear := np.quantile(gaps, 0.025) > _SMALLEST_GAP:
+        shares = gains / np.maximum(gaps, _SMALLEST_GAP)
+        table["effect"] = table["restored"] / gap.mean()
+        table[["low", "high"]] = np.quantile(shares, [0.025, 0.975], axis=0).T
+    if len(np.unique(couples)) == 1:  # One unit has no spread, which is not the same as certainty.
+        table[["low", "high", "restored_low", "restored_high"]] = math.nan
+    table = table.assign(base=base.mean(), source=source.mean(), pairs=len(base))
+    table = table.assign(
+        status="share" if clear else "nats only", preview=len(base) < PREVIEW_BELOW
+    )
+    return table.reindex(columns=EFFECT_COLUMNS)
+
+
+def _region(rows: pd.DataFrame, direction: str) -> pd.DataFrame:
+    """A pair that defines a region does so in all of its cells."""
+    cells = rows.drop_duplicates(CELL)[CELL].reset_index(drop=True)
+    rows = rows.dropna(subset="patched")
+    pairs = rows.drop_duplicates("pair_id")
+    counts = {
+        "unequal_pairs": pairs["unequal"].sum(),
+        "punctuation_pairs": pairs["punctuation_only"].sum(),
+    }
+    if rows.empty:
+        return cells.assign(pairs=0, preview=True, status="not defined", **counts)
+    patched = rows["patched"].to_numpy(float).reshape(len(pairs), len(cells))
+    base, source = (pairs[side].to_numpy(float) for side in ("base", "source"))
+    table = effect_table(base, source, patched, pairs["couple"].to_numpy(str), direction=direction)
+    return cells.join(table).assign(rest=pairs["rest"].mean(), **counts)
 
 
 def _agreement(group: pd.DataFrame) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from probe.patching.maps import maps
+from probe.patching.maps import EffectMap, maps
 from probe.patching.result import Effects
 from probe.probing.result import Probes
 from probe.scoring.result import Scores
@@ -29,7 +29,7 @@ LEGEND = (
 
 
 def findings(scores: Scores | None, probes: Probes | None, effects: Effects | None) -> pd.DataFrame:
-    """Of several analyses, this shows resid; then the exact, the largest and the most recent."""
+    """Of several analyses, this shows denoised resid; then the exact, largest and latest."""
     tables = [
         *([scores.accuracy("paradigm")] if scores else []),
         *([_probing(probes)] if probes else []),
@@ -81,9 +81,10 @@ def _probing(probes: Probes) -> pd.DataFrame:
 
 
 def _patching(effects: Effects) -> pd.DataFrame:
-    ranked = sorted(maps(effects.frame), key=lambda m: (m.site == "resid", m.exact, m.pairs))
-    rows = [
-        (m.suite, m.paradigm, m.finding if m.site == "resid" else f"{m.site}: {m.finding}")
-        for m in ranked
-    ]
+    def unusual(found: EffectMap) -> list[str]:
+        how = [found.site, found.way, *["along a direction"] * found.along]
+        return [word for word in how if word not in ("resid", "denoising")]
+
+    ranked = sorted(maps(effects.frame), key=lambda m: (-len(unusual(m)), m.exact, m.pairs))
+    rows = [(m.suite, m.paradigm, ": ".join([*unusual(m), m.finding])) for m in ranked]
     return pd.DataFrame(rows, columns=[*_KEY, "patching"])

@@ -14,17 +14,22 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from paradigms.errors import OptionError
 from paradigms.files import published
 from paradigms.pairs import SIDES
 from paradigms.regions import cut
+from probe.interventions.results import ERASURE_PANEL, INTERCHANGE_PANEL
+from probe.patching import faithfulness_result
 from probe.patching.maps import EffectMap, maps
+from probe.patching.overlap import comparable
 from probe.probing.result import PANEL
 from probe.probing.transfer_result import SETTINGS, at_best_layer
 from probe.probing.usage import usage_table
 from probe.progress import progress_bar
-from probe.reporting import probe_plots
+from probe.reporting import patch_plots, probe_plots
 from probe.reporting.findings import HEADINGS, LEGEND, as_text
 from probe.reporting.plots import DIVERGING, draw_accuracy, draw_length_bias
+from probe.results import Result
 from probe.runs.result import Study
 
 _EXAMPLES_OF_EACH_OUTCOME = 2
@@ -70,6 +75,12 @@ def write_report(run: Study, *, progress: bool) -> Path:
         verdicts_image=None if leading.empty else _image(probe_plots.draw_verdicts, leading),
         usage_image=None if usage.empty else _image(probe_plots.draw_usage, usage),
         transfer=[_image(probe_plots.draw_transfer, at_best_layer(own)) for _, own in matrices],
+        faithfulness=_images(
+            patch_plots.draw_faithfulness, run.faithfulness, faithfulness_result.PANEL
+        ),
+        overlap=_overlap(run),
+        interchange=_images(patch_plots.draw_interchange, run.interchange, INTERCHANGE_PANEL),
+        erasure=_images(patch_plots.draw_erasure, run.erasure, ERASURE_PANEL),
         paradigms=paradigms,
         skipped=run.skipped.groupby(["analysis", "suite", "scope_name", "reason"], sort=False)[
             "item"
@@ -91,6 +102,23 @@ def _probe_panels(run: Study) -> Iterator[tuple[str, pd.DataFrame, list[dict[str
             yield "heads", panel, []
     for kind in ("neurons", "information"):
         yield from ((kind, own, []) for _, own in getattr(run.probes, kind).groupby(PANEL))
+
+
+def _images(
+    draw: Callable[[Figure, pd.DataFrame], None], result: Result | None, panel: list[str]
+) -> list[str]:
+    return (
+        [_image(draw, own) for _, own in result.frame.groupby(panel, sort=False)] if result else []
+    )
+
+
+def _overlap(run: Study) -> str | None:
+    if run.effects is None or len(comparable(run.effects.frame, "head")) < 2:
+        return None
+    try:
+        return _image(patch_plots.draw_overlap, run.effects.overlap().frame)
+    except OptionError:  # Too few heads were patched.
+        return None
 
 
 def _template() -> jinja2.Template:
@@ -129,19 +157,19 @@ def _examples(pairs: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _map(found: EffectMap) -> dict[str, Any]:
-    cells = {(c["row"], c["layer"]): _cell(c, found.limit) for c in found.cells.to_dict("records")}
+    cells = {(c["row"], c["layer"]): _cell(c, found) for c in found.cells.to_dict("records")}
     return {"map": found, "rows": found.grid.index, "layers": found.grid.columns, "cells": cells}
 
 
-def _cell(cell: dict[str, Any], limit: float) -> dict[str, str]:
+def _cell(cell: dict[str, Any], found: EffectMap) -> dict[str, str]:
     if not cell["pairs"]:
         return {"text": "–", "style": "", "title": "Not defined: the region is empty on one side"}
-    title = f"{cell['restored']:.3f} nats restored, over {cell['pairs']} pairs"
+    title = f"{cell['restored']:.3f} {found.scale}, over {cell['pairs']} pairs"
     if pd.isna(cell["value"]):
         return {"text": "n/a", "style": "", "title": f"{title}, whose gap is not clearly positive"}
     if not pd.isna(cell["low"]):
         title = f"95% interval {cell['low']:.2f} to {cell['high']:.2f}; {title}"
-    strength = min(max(cell["value"] / limit, -1.0), 1.0)
+    strength = min(max(cell["value"] / found.limit, -1.0), 1.0)
     style = f"background:{to_hex(DIVERGING(0.5 + strength / 2))}"
     style += ";color:#fff" if abs(strength) > 0.6 else ""
     return {"text": f"{cell['value']:z.2f}", "style": style, "title": title}

@@ -1,14 +1,11 @@
 """Draw result tables onto a figure. Nothing here changes matplotlib's global style."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from probe.patching.maps import EffectMap
 from probe.scoring.length_bias import SPLITS
 
 # Okabe and Ito's colours, which differ under colour blindness; the dashes differ too.
@@ -94,21 +91,6 @@ def _draw_band(
     axes.plot(rows["alpha"], rows[column], dashes, c=colour, marker=".", label=label)
     bounds = rows[f"{column}_low"], rows[f"{column}_high"]
     axes.fill_between(rows["alpha"], *bounds, fc=colour, alpha=0.12)
-
-
-def draw_maps(figure: Figure, maps: Sequence[EffectMap]) -> None:
-    height = 1.3 + 0.25 * max(len(found.grid) for found in maps)
-    for axes, found in zip(grid(figure, len(maps), 2, (6.2, height)), maps, strict=True):
-        cells = found.grid
-        image = axes.imshow(
-            cells, cmap=DIVERGING, vmin=-found.limit, vmax=found.limit, aspect="auto"
-        )
-        axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=8)
-        axes.set_yticks(range(cells.shape[0]), cells.index, parse_math=False)
-        axes.set_xlabel("Layer")
-        title = f"{found.paradigm}: {found.site}, {found.method}\n{found.standing}"
-        axes.set_title(title, fontsize=10, parse_math=False)
-        figure.colorbar(image, ax=axes, label=found.unit)
 
 
 def grid(figure: Figure, count: int, most_columns: int, size: tuple[float, float]) -> list[Axes]:

@@ -31,9 +31,12 @@ Table = Literal[
     "transfer",
     "effects",
     "pair_effects",
+    "faithfulness",
+    "interchange",
+    "erasure",
     "skipped",
 ]
-Analysis = Literal["score", "sweep", "transfer", "patch"]
+Analysis = Literal["score", "sweep", "transfer", "patch", "faithfulness", "interchange", "erase"]
 
 _WAY_OUT = "choose another folder, or use the overwrite option to delete its results"
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from paradigms.errors import StorageError
+from probe.interventions.results import Erasure, Interchange
+from probe.patching.faithfulness_result import Faithfulness
 from probe.patching.result import Effects
 from probe.probing.result import Probes, table
 from probe.probing.transfer_result import Transfer
@@ -36,9 +38,12 @@ class Study(Result):
     path: Path
     scores: Scores | None
     probes: Probes | None
-    transfer: Transfer | None
     effects: Effects | None
     skipped: pd.DataFrame
+    transfer: Transfer | None = None
+    faithfulness: Faithfulness | None = None
+    interchange: Interchange | None = None
+    erasure: Erasure | None = None
 
     @property
     def report(self) -> Path:
@@ -52,8 +57,8 @@ class Study(Result):
         return self.frame
 
     def _draw(self, figure: "Figure") -> None:
-        first = self.scores or self.probes or self.transfer or self.effects
-        if first is not None:
+        results = self.scores, self.probes, self.transfer, self.effects, self.interchange
+        if (first := next(filter(None, results), self.erasure)) is not None:
             first._draw(figure)
 
 
@@ -63,7 +68,7 @@ def gather(
     probes: Probes | None,
     effects: Effects | None,
     skipped: pd.DataFrame,
-    transfer: Transfer | None = None,
+    **others: Any,
 ) -> Study:
     probes = None if probes is None or probes.frame.empty else probes
     effects = None if effects is None or effects.frame.empty else effects
@@ -73,9 +78,9 @@ def gather(
         path=folder.path,
         scores=scores,
         probes=probes,
-        transfer=transfer,
         effects=effects,
         skipped=skipped,
+        **others,
     )
 
 
@@ -108,11 +113,16 @@ def open_run(path: str | os.PathLike[str]) -> Study:
         probes[field] = table(field, []) if found is None else found
     transfer = parts("transfer", frame="transfer")
     effects = parts("patch", frame="effects", per_pair="pair_effects")
+    curves = parts("faithfulness", frame="faithfulness")
+    swaps, erasure = parts("interchange", frame="interchange"), parts("erase", frame="erasure")
     return gather(
         folder,
         Scores(**scores) if scores else None,
         Probes(**probes, skipped=skipped_by("probe")) if probes else None,
         Effects(**effects, skipped=skipped_by("patch")) if effects else None,
         skipped,
-        Transfer(**transfer) if transfer else None,
+        transfer=Transfer(**transfer) if transfer else None,
+        faithfulness=Faithfulness(**curves) if curves else None,
+        interchange=Interchange(**swaps, skipped=skipped_by("interchange")) if swaps else None,
+        erasure=Erasure(**erasure, skipped=skipped_by("erase")) if erasure else None,
     )

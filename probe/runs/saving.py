@@ -1,14 +1,16 @@
 """Open a run folder for some jobs, and put their results into its tables."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from activations.store.reader import ActivationStore
 from activations.store.writer import claim
 from activations.writing import exclusive
+from probe.interventions.results import ERASURE_KEY, INTERCHANGE_KEY, Erasure, Interchange
 from probe.journal import Journal, open_journal
-from probe.patching import summary
+from probe.patching import faithfulness_result, summary
 from probe.patching.result import Effects
 from probe.probing import result as probing
 from probe.probing import transfer_result
@@ -21,6 +23,27 @@ if TYPE_CHECKING:  # These are slow to import.
     from activations.models.model import Model
     from paradigms.suite import Suite
     from probe.scoring.job import ScoringJob
+
+Found = TypeVar("Found")
+
+
+def run_and_save(
+    run: Callable[[Journal], Found],
+    save: Callable[[RunFolder, Found], None],
+    model: "Model",
+    suite: "Suite",
+    out: str | os.PathLike[str] | None,
+    overwrite: bool,
+    progress: bool,
+) -> Found:
+    """Without `out`, nothing is saved or resumed."""
+    if out is None:
+        return run(Journal())
+    folder = RunFolder(out)
+    with opened_for_model(folder, model, suite, overwrite=overwrite) as journal:
+        save(folder, found := run(journal))
+        refresh_report(folder, progress=progress)
+    return found
 
 
 @contextmanager
@@ -78,6 +101,25 @@ def save_effects(folder: RunFolder, effects: Effects) -> None:
     folder.add("effects", effects.frame, key=summary.KEY)
     folder.add("skipped", effects.skipped, key=SKIPPED_COLUMNS)
     folder.record("patch", effects.provenance)
+
+
+def save_faithfulness(folder: RunFolder, curves: faithfulness_result.Faithfulness) -> None:
+    if curves.ranking:
+        save_effects(folder, curves.ranking)
+    folder.add("faithfulness", curves.frame, key=faithfulness_result.KEY)
+    folder.record("faithfulness", curves.provenance)
+
+
+def save_interchange(folder: RunFolder, interchange: Interchange) -> None:
+    folder.add("interchange", interchange.frame, key=INTERCHANGE_KEY)
+    folder.add("skipped", interchange.skipped, key=SKIPPED_COLUMNS)
+    folder.record("interchange", interchange.provenance)
+
+
+def save_erasure(folder: RunFolder, erasure: Erasure) -> None:
+    folder.add("erasure", erasure.frame, key=ERASURE_KEY)
+    folder.add("skipped", erasure.skipped, key=SKIPPED_COLUMNS)
+    folder.record("erase", erasure.provenance)
 
 
 def refresh_report(folder: RunFolder, *, progress: bool) -> None:

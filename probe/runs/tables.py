@@ -40,8 +40,9 @@ def _makers(run: Study) -> dict[str, Callable[[], pd.DataFrame]]:
         makers |= {name: frame.copy for name, frame in found.items() if not frame.empty}
     if run.probes and run.scores:
         makers["usage"] = partial(usage_table, run.probes, run.scores)
-    if run.transfer:
-        makers["transfer"] = run.transfer.frame.copy
+    for name in ("transfer", "faithfulness", "interchange", "erasure"):
+        if result := getattr(run, name):
+            makers[name] = result.frame.copy
     if run.effects:
         makers |= {"effects": run.effects.frame.copy, "pair_effects": run.effects.per_pair.copy}
     if run.probes or run.effects:

@@ -13,8 +13,9 @@ from paradigms.loading import load_suite
 from paradigms.regions import ALL
 from paradigms.suite import Suite
 from paradigms.words import Segmenter
+from probe.patching.design import DesignName
 from probe.patching.job import PatchingJob
-from probe.patching.measuring import Method
+from probe.patching.options import Method, Options
 from probe.patching.summary import PREVIEW_BELOW
 from probe.probing.job import ProbingJob
 from probe.progress import announce
@@ -45,6 +46,7 @@ def study(
     score_sample: int | None = None,
     patch_sample: int | None = PREVIEW_BELOW,
     method: Method = "exact",
+    design: DesignName | None = None,
     sites: Site | Iterable[Site] = "resid",
     seed: int = 0,
     overwrite: bool = False,
@@ -71,8 +73,8 @@ def study(
         score_sample=score_sample,
         seed=seed,
     )
-    to_patch = suite.sample(patch_sample, seed=seed)
-    patching = PatchingJob(model, to_patch, method=method, sites=sites, seed=seed)
+    options = Options(method=method, design=design, seed=seed)
+    patching = PatchingJob(model, suite, options, sites=sites, sample=patch_sample)
     with opened_for_model(folder, model, suite, scoring=scoring, overwrite=overwrite) as journal:
         if progress:
             announce(forecast(model, {"scoring": scoring.work, "patching": patching.work(journal)}))

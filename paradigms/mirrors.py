@@ -1,0 +1,147 @@
+"""Pairs that mirror each other: their targets are reversed, and their contexts differ in a cue."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from paradigms.errors import DataError
+from paradigms.pairs import Pair
+from paradigms.regions import Region, Span, cut, unit_spans
+from paradigms.words import is_unspaced
+
+CUE, TARGET = "cue", "target"
+# A mirror that nobody declared has a cue of one word, or of this many characters.
+_LONGEST_CUE = 4
+
+
+class NoMirror(Exception):
+    """The message says why two pairs are not mirrors."""
+
+
+class Crossing(NamedTuple):
+    """A pair's own context (`good`) beside its mirror's (`bad`), once with each target."""
+
+    right: Pair
+    wrong: Pair
+    target: str
+
+
+def mirrors(pairs: Sequence[Pair]) -> dict[str, Pair]:
+    """By `pair_id`, within one paradigm. Either of two pairs may name the other."""
+    by_id = {pair.pair_id: pair for pair in pairs}
+    named = {pair.pair_id: by_id[pair.mirror] for pair in pairs if pair.mirror in by_id}
+    found = {other.pair_id: by_id[name] for name, other in named.items()} | named
+    free = [pair for pair in pairs if pair.mirror is None and pair.pair_id not in found]
+    waiting: dict[tuple[str, ...], list[Pair]] = defaultdict(list)
+    for pair in free:
+        keys = list(_without_a_cue(pair))
+        rivals = (other for good, bad, *rest in keys for other in waiting[bad, good, *rest])
+        for other in (other for other in rivals if other.pair_id not in found):
+            try:
+                cross(pair, other)
+            except NoMirror:
+                continue
+            found |= {pair.pair_id: other, other.pair_id: pair}
+            break
+        for key in keys:
+            waiting[key].append(pair)
+    return found
+
+
+def cross(pair: Pair, mirror: Pair) -> Crossing:
+    target, other = _target(pair), _target(mirror)
+    if pair.texts(target) != mirror.texts(other)[::-1]:
+        raise NoMirror("its mirror's targets are not its own, reversed")
+    if _context(pair, target) == _context(mirror, other):
+        raise NoMirror("its mirror has the same context")
+    names = {region.name for region in pair.regions}
+    own = pair.regions != cut(*pair.sentences) and names == {r.name for r in mirror.regions}
+    if own and target.name != other.name:
+        raise NoMirror("its mirror has its target in another region")
+    right, wrong = (
+        _contexts(pair, mirror, side, _own(pair, mirror, side) if own else _cut(pair, mirror, side))
+        for side in (0, 1)
+    )
+    changed = [n for n, region in enumerate(right.regions) if len(set(right.texts(region))) > 1]
+    if own and pair.cue and not {right.regions[n].name for n in changed} <= set(pair.cue):
+        raise NoMirror("its mirror differs from it outside the cue")
+    if own and not pair.cue and changed and changed[-1] - changed[0] >= len(changed):
+        raise NoMirror("its mirror differs from it in several places, and it names no cue")
+    return Crossing(right, wrong, target.name if own else TARGET)
+
+
+def _target(pair: Pair) -> Region:
+    differing = [region for region in pair.regions if len(set(pair.texts(region))) > 1]
+    if len(differing) == 1:
+        [target] = differing
+        (start, end), text = target.bad, pair.sentence_bad
+        around = text[:start], text[end:]
+        if [part.strip() for part in around] == [part.strip() for part in _context(pair, target)]:
+            return target
+    raise NoMirror("it or its mirror differs in more than one target")
+
+
+def _context(pair: Pair, target: Region) -> tuple[str, str]:
+    return pair.sentence_good[: target.good[0]], pair.sentence_good[target.good[1] :]
+
+
+def _without_a_cue(pair: Pair) -> Iterator[tuple[str, ...]]:
+    """The targets and the context, less each short stretch that could be the cue."""
+    try:
+        target = _target(pair)
+    except NoMirror:
+        return
+    sides = _context(pair, target)
+    units = [[text[slice(*span)] for span in unit_spans(text)] for text in sides]
+    longest = min(_LONGEST_CUE if is_unspaced(pair.sentence_good) else 1, sum(map(len, units)) // 2)
+    for length in range(1, longest + 1):
+        for side, own in enumerate(units):
+            for start in range(len(own) - length + 1):
+                kept = " ".join(own[:start]), " ".join(own[start + length :])
+                yield *pair.texts(target), str(side), *kept, sides[1 - side]
+
+
+def _own(pair: Pair, mirror: Pair, side: int) -> list[Region]:
+    theirs = {region.name: region.spans[1 - side] for region in mirror.regions}
+    return [Region(r.name, r.spans[side], theirs[r.name]) for r in pair.regions]
+
+
+def _cut(pair: Pair, mirror: Pair, side: int) -> list[Region]:
+    """`prefix`, then `cue` and `target` in their order with `between` them, then `suffix`."""
+    texts = pair.sentences[side], mirror.sentences[1 - side]
+    target = Region(TARGET, _target(pair).spans[side], _target(mirror).spans[1 - side])
+    (before, after), (other_before, other_after) = (_context(p, _target(p)) for p in (pair, mirror))
+    if before != other_before and after != other_after:
+        raise NoMirror("its mirror differs from it on both sides of the target")
+    first = before != other_before
+    stretches: list[Span] = [
+        (0, span[0]) if first else (span[1], len(text))
+        for span, text in zip(target.spans, texts, strict=True)
+    ]
+    head, *middle, tail = cut(*(t[slice(*s)] for t, s in zip(texts, stretches, strict=True)))
+    cue = Region(CUE, *(_hull([region.spans[n] for region in middle]) for n in (0, 1)))
+
+    def placed(region: Region, name: str) -> Region:
+        shifts = zip(region.spans, stretches, strict=True)
+        return Region(name, *((a + shift, b + shift) for (a, b), (shift, _) in shifts))
+
+    if first:
+        suffix = Region(
+            "suffix", *((s[1], len(t)) for s, t in zip(target.spans, texts, strict=True))
+        )
+        return [placed(head, "prefix"), placed(cue, CUE), placed(tail, "between"), target, suffix]
+    prefix = Region("prefix", *((0, span[0]) for span in target.spans))
+    return [prefix, target, placed(head, "between"), placed(cue, CUE), placed(tail, "suffix")]
+
+
+def _hull(spans: list[Span]) -> Span:
+    return min(start for start, _ in spans), max(end for _, end in spans)
+
+
+def _contexts(pair: Pair, mirror: Pair, side: int, regions: list[Region]) -> Pair:
+    texts = {"sentence_good": pair.sentences[side], "sentence_bad": mirror.sentences[1 - side]}
+    try:
+        return replace(pair, **texts, regions=tuple(regions), critical=None, cue=(), target=None)  # type: ignore[arg-type]
+    except DataError:
+        raise NoMirror("its regions do not correspond to its mirror's") from None

@@ -1,0 +1,1 @@
+"""Interventions on directions: interchange along one, and erasure."""

@@ -1,0 +1,126 @@
+"""Draw the results of patching, interchange and erasure onto a figure."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from probe.interventions.results import ERASURE_PANEL, INTERCHANGE_PANEL
+from probe.patching.faithfulness_result import PANEL
+from probe.patching.maps import EffectMap, standing
+from probe.reporting.plots import DIVERGING, LINES, grid
+
+_DIRECTIONS = {
+    "whole": "#000000",
+    "mean_difference": "#009E73",
+    "probe": "#0072B2",
+    "das": "#D55E00",
+    "random": "#888888",
+}
+
+
+def draw_maps(figure: Figure, maps: Sequence[EffectMap]) -> None:
+    height = 1.5 + 0.25 * max(len(found.grid) for found in maps)
+    for axes, found in zip(grid(figure, len(maps), 2, (6.2, height)), maps, strict=True):
+        cells = found.grid
+        image = axes.imshow(
+            cells, cmap=DIVERGING, vmin=-found.limit, vmax=found.limit, aspect="auto"
+        )
+        axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=8)
+        axes.set_yticks(range(cells.shape[0]), cells.index, parse_math=False)
+        axes.set_xlabel("Layer")
+        title = f"{found.paradigm}: {found.site}, {found.standing}\n{found.method}"
+        axes.set_title(title, fontsize=9, parse_math=False)
+        figure.colorbar(image, ax=axes, label=found.unit)
+
+
+def draw_faithfulness(figure: Figure, table: pd.DataFrame) -> None:
+    for axes, rows in _panels(figure, table, PANEL, "{sites}, {direction}"):
+        shares = (rows["status"] == "share").all()
+        columns = (
+            ["effect", "low", "high"] if shares else ["restored", "restored_low", "restored_high"]
+        )
+        for chosen, style in (("top", "model"), ("random", "permuted")):
+            own = rows[rows["chosen"] == chosen].sort_values("k")
+            _band(axes, own["k"], own[columns], *LINES[style], f"{chosen} k")
+        axes.axhline(1 if shares else 0, color="#888888", linewidth=0.8)
+        axes.set_xscale("log", base=2)
+        ticks = [2**power for power in range(int(rows["k"].max()).bit_length())]
+        axes.set_xticks(ticks, map(str, ticks))
+        label = "Share of the gap" if shares else "Nats (no clear gap)"
+        axes.set(xlabel=f"Components together, of {rows['components'].iloc[0]}", ylabel=label)
+
+
+def draw_overlap(figure: Figure, table: pd.DataFrame) -> None:
+    own = table[
+        (table["first"] == table["second"]) & (table["first_suite"] == table["second_suite"])
+    ]
+    several, k = own["first_suite"].nunique() > 1, table["k"].iloc[0]
+    names = own["first_suite"] + "/" + own["first"] if several else own["first"]
+    names = names + np.where(own["caution"] != "", " *", "")
+    shared = table["shared"].to_numpy(float, na_value=np.nan).reshape(len(own), -1)
+    figure.set_size_inches(4.6 + 0.3 * len(own), 3.2 + 0.3 * len(own))
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(shared, cmap="Blues", vmin=0, vmax=k), label="shared", shrink=0.7)
+    for (row, column), count in np.ndenumerate(shared if len(own) <= 30 else shared[:0]):
+        colour, text = "white" if count > k / 2 else "black", f"{count:.0f}".replace("nan", "–")
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+    axes.set_yticks(range(len(own)), names, parse_math=False, fontsize=8)
+    axes.set_xticks(range(len(own)), names, parse_math=False, fontsize=8, rotation=45, ha="right")
+    title = f"Top {k} at {table['site'].iloc[0]} in common; {table['expected'].max():.1f} by chance"
+    title += "\nDiagonal: two halves of the pairs"
+    figure.suptitle(title + (". *No finding" if own["caution"].any() else ""), fontsize=9)
+
+
+def draw_interchange(figure: Figure, table: pd.DataFrame) -> None:
+    for axes, rows in _panels(figure, table, INTERCHANGE_PANEL, "{site}, {design}"):
+        best = rows.dropna(subset="score").sort_values("score", kind="stable")
+        best = best.drop_duplicates(["task", "direction", "layer"], keep="last").sort_values(
+            "layer"
+        )
+        for name, colour in _DIRECTIONS.items():
+            own = best[best["direction"] == name]
+            true, control = own[own["task"] == "true"], own[own["task"] == "control"]
+            if not own.empty:
+                _band(axes, true["layer"], true[["score", "low", "high"]], colour, "-", name)
+                axes.plot(control["layer"], control["score"], ":", c=colour)
+        if (rows["task"] == "control").any():
+            axes.plot([], [], ":", c="#444444", label="control task")
+        axes.set(xlabel="Layer", ylabel="Nats, at the best region")
+
+
+def draw_erasure(figure: Figure, table: pd.DataFrame) -> None:
+    for axes, rows in _panels(figure, table, ERASURE_PANEL, "{target} from {site}, {region}"):
+        for name, style in (("nothing", "permuted"), ("random", "untrained"), ("target", "model")):
+            own = rows[rows["erased"] == name].sort_values("layer")
+            columns = own[["accuracy", "low", "high"]]
+            _band(axes, own["layer"], columns, *LINES[style], f"{name} erased")
+        axes.axhline(0.5, color="#888888", linewidth=0.8)
+        axes.set(xlabel="Layer", ylabel="SLLN-LP accuracy", ylim=(0, 1.02))
+
+
+def _panels(
+    figure: Figure, table: pd.DataFrame, key: list[str], title: str
+) -> Iterator[tuple[Axes, pd.DataFrame]]:
+    """Each gets its title and legend once it has been drawn on."""
+    groups = [rows for _, rows in table.groupby(key, sort=False, dropna=False)]
+    for axes, rows in zip(grid(figure, len(groups), 3, (4.4, 3.4)), groups, strict=True):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        yield axes, rows
+        first, tested = rows.iloc[0], standing(int(rows["pairs"].max()))
+        text = f"{first['paradigm']}: {tested} held out\n{title.format_map(first)}"
+        axes.set_title(text, fontsize=9, parse_math=False)
+        axes.legend(frameon=False, fontsize=7)
+        axes.spines[["top", "right"]].set_visible(False)
+
+
+def _band(axes: Axes, x: pd.Series, y: pd.DataFrame, colour: str, dashes: str, label: str) -> None:
+    value, low, high = y.to_numpy(float).T
+    axes.plot(x, value, dashes, c=colour, marker=".", label=label)
+    if len(x) > 1:
+        axes.fill_between(x, low, high, fc=colour, alpha=0.12)
+    else:
+        axes.vlines(x, low, high, color=colour, alpha=0.5)
