@@ -36,7 +36,7 @@ PLACES: list[dict[str, Any]] = [
     {"sites": ["resid", "attn", "mlp"]},
     {"sites": "head", "regions": "all"},
 ]
-ESTIMATORS: Any = ["plain", "relp", "integrated"]
+ESTIMATORS: Any = ["plain", "relp", "integrated", "blockwise"]
 
 load = lru_cache(maxsize=1)(probe.load_model)
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from experiments.benchmarks import measures, probing, workloads
+from experiments.benchmarks import measures, patching, probing, workloads
 
-WORK = [*workloads.ON_BENCHMARKS, "scaling", "probing", "help"]
+WORK = [*workloads.ON_BENCHMARKS, "scaling", "probing", "patching", "help"]
 
 
 def parse() -> argparse.Namespace:
@@ -54,6 +54,8 @@ def measure(name: str, arguments: argparse.Namespace) -> measures.Rows:
         yield from measures.scaling(**loading)
     elif name == "probing":
         yield from probing.sweep(repeats=arguments.repeats, **loading)
+    elif name == "patching":
+        yield from patching.compare(repeats=arguments.repeats, **loading)
     elif name == "random":
         rival = "minicons" if python.exists() else "plain transformers"  # Installs nothing.
         sizes = {key: getattr(arguments, key) for key in ("sample", "width", "layers")}

@@ -141,7 +141,7 @@ def patch(
     method: o.Method = "exact",
     estimator: Annotated[
         str | None,
-        typer.Option(help="For attribution: integrated, plain or relp. By site if unset."),
+        typer.Option(help="blockwise, integrated, plain or relp. Unset: by site."),
     ] = None,
     sites: o.Sites = None,
     layers: o.Layers = None,

@@ -179,5 +179,5 @@ class _Paradigm:
         tested = [self.sentences[index] for index in self.split.test]
         frame = pd.DataFrame(log_probs.reshape(-1, 2), columns=["lp_good", "lp_bad"])
         frame[["tokens_good", "tokens_bad"]] = [[side.tokens for side in both] for both in tested]
-        differ = [good.ids != bad.ids for good, bad in tested]
+        differ = np.array([good.ids != bad.ids for good, bad in tested])
         return ((self.linking.judge(frame)["outcome"] == "correct") & differ).to_numpy(float)

@@ -1,7 +1,7 @@
 """Ablations: on the good side, a region's activations give way to a mean or to a stranger's."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import torch
@@ -27,7 +27,7 @@ def toward_means(designs: Sequence[Design]) -> list[Design]:
 
 
 def region_means(
-    network: Network, designs: Sequence[Design], points: Sequence[Point]
+    network: Network, designs: Sequence[Design], points: Collection[Point]
 ) -> dict[Point, Tensor]:
     """Over a region's tokens on both sides of all these pairs, with axes (region, width)."""
     regions = _regions(designs)

@@ -4,16 +4,22 @@
 `integrated` averages it along the way to the source (Hanna et al. 2024): over the embeddings where
 the two sides align token for token, and otherwise over the aligned activations of each patched
 layer in turn, which costs far more.
+
+`blockwise` is ours. A blend of two words' embeddings is soon taken for one or the other, so a few
+steps along it can miss the change. It integrates each block's Jacobian instead, along the straight
+line from the base's input of that block to the donor's, and chains those means.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
 import torch
+from einops import rearrange, reduce
 from torch import Tensor
 
+from activations.backends.base import Hook
 from activations.models.kernels import full_precision
 from activations.models.network import Gradients
 from activations.sites import Point
@@ -21,7 +27,12 @@ from paradigms.regions import ALL
 from probe.patching.design import Cell, Moves
 from probe.patching.unpatched import EMBEDDINGS, Unpatched
 
-Estimator = Literal["integrated", "plain", "relp"]
+Estimator = Literal["blockwise", "integrated", "plain", "relp"]
+
+
+def paths(estimator: Estimator | None, blocks: int) -> list[Point]:
+    """Where an estimator moves the base toward the donor."""
+    return [Point("resid", layer) for layer in range(blocks + 1 if estimator == "blockwise" else 1)]
 
 
 def attribute(
@@ -29,7 +40,7 @@ def attribute(
 ) -> Tensor:
     """The estimated change in each run's metric, with axes (run, cell).
 
-    To integrate, `runs` must hold `EMBEDDINGS`.
+    `runs` must hold the cells' points, and those of `paths`.
     """
     columns = defaultdict(list)
     for column, cell in enumerate(cells):
@@ -50,49 +61,80 @@ def _gradients(
 ) -> Iterator[tuple[list[int], dict[Point, Tensor]]]:
     """Some of the runs, and their gradients at some of the points."""
     every = list(range(len(runs.runs)))
-    if estimator != "integrated":
+    if estimator == "blockwise":
+        yield every, _blockwise(runs, every, points, steps)
+    elif estimator != "integrated":
         yield every, _at(runs, every, points, {}, "relevance" if estimator == "relp" else True)
-        return
-    if aligned := [index for index in every if runs.runs[index].token_for_token]:
-        yield aligned, _integrated(runs, aligned, EMBEDDINGS, points, steps)
-    if others := [index for index in every if not runs.runs[index].token_for_token]:
-        yield from ((others, _integrated(runs, others, p, [p], steps)) for p in points)
+    else:
+        if aligned := [index for index in every if runs.runs[index].token_for_token]:
+            yield aligned, _integrated(runs, aligned, EMBEDDINGS, points, steps)
+        if others := [index for index in every if not runs.runs[index].token_for_token]:
+            yield from ((others, _integrated(runs, others, p, [p], steps)) for p in points)
 
 
 def _integrated(
     runs: Unpatched, indices: list[int], path: Point, points: list[Point], steps: int
 ) -> dict[Point, Tensor]:
-    moves = [runs.runs[index].moves[ALL] for index in indices]
-    rows, places, differences = _differences(runs, indices, path, moves)
-    whole = torch.zeros_like(runs.base[path][indices]).index_put((rows, places), differences)
     totals: dict[Point, Tensor] = {}
-    for step in range(steps):
-        shift = {path: whole * ((step + 0.5) / steps)}
-        for point, gradient in _at(runs, indices, points, shift, True).items():
+    for start in _steps(runs, indices, path, steps):
+        hooks: dict[Point, Hook] = {path: partial(_instead, start)}
+        for point, gradient in _at(runs, indices, points, hooks, True).items():
             totals[point] = totals.get(point, 0) + gradient / steps
     return totals
+
+
+def _blockwise(
+    runs: Unpatched, indices: list[int], points: list[Point], steps: int
+) -> dict[Point, Tensor]:
+    """The steps are copies in one batch, which share their gradients between blocks."""
+
+    def tied(path: Point, activation: Tensor) -> Tensor:
+        mean = reduce(activation, "(step run) token width -> run token width", "mean", step=steps)
+        held = _steps(runs, indices, path, steps) + (mean - mean.detach())
+        return rearrange(held, "step run token width -> (step run) token width")
+
+    first = min(point.layer for point in points)
+    hooks: dict[Point, Hook] = {
+        p: partial(tied, p) for p in paths("blockwise", runs.blocks)[first:]
+    }
+    return {
+        point: reduce(gradient, "(step run) token width -> run token width", "mean", step=steps)
+        for point, gradient in _at(runs, indices * steps, points, hooks, True).items()
+    }
+
+
+def _steps(runs: Unpatched, indices: list[int], path: Point, steps: int) -> Tensor:
+    """The midpoints of equal steps from base to donor, with axes (step, run, token, width)."""
+    moves = [runs.runs[index].moves[ALL] for index in indices]
+    rows, places, differences = _differences(runs, indices, path, moves)
+    base = runs.base[path][indices, : max(len(runs.runs[index].base) for index in indices)]
+    whole = torch.zeros_like(base).index_put((rows, places), differences)
+    return torch.stack([base + whole * ((step + 0.5) / steps) for step in range(steps)])
+
+
+def _instead(value: Tensor, _: Tensor) -> Tensor:
+    return value
 
 
 def _at(
     runs: Unpatched,
     indices: list[int],
     points: list[Point],
-    shifts: dict[Point, Tensor],
+    hooks: Mapping[Point, Hook],
     gradients: Gradients,
 ) -> dict[Point, Tensor]:
-    """A point's gradient is that of a term which is added there: its shift, or zero."""
-    terms: dict[Point, Tensor] = {}
+    """A point's gradient is that of a zero which is added there, after its hook if it has one."""
+    zeros: dict[Point, Tensor] = {}
 
     def add(point: Point, activation: Tensor) -> Tensor:
-        term = shifts[point][:, : activation.shape[1]] if point in shifts else None
-        terms[point] = torch.zeros_like(activation) if term is None else term.clone()
-        return activation + terms[point].requires_grad_(point in points)
+        zeros[point] = torch.zeros_like(activation, requires_grad=True)
+        return (hooks[point](activation) if point in hooks else activation) + zeros[point]
 
     # A caller's autocast would otherwise reach the backward pass.
     with torch.enable_grad(), full_precision(runs.network.device):
-        hooks = {point: partial(add, point) for point in (*shifts, *points)}
-        metric = runs.rerun(indices, hooks, gradients=gradients).sum()
-        found = torch.autograd.grad(metric, [terms[point] for point in points])
+        adding = {point: partial(add, point) for point in points}
+        metric = runs.rerun(indices, {**hooks, **adding}, gradients=gradients).sum()
+        found = torch.autograd.grad(metric, [zeros[point] for point in points])
     return dict(zip(points, found, strict=True))
 
 

@@ -80,7 +80,7 @@ class PatchingJob:
         """An exact one, for these prepared pairs."""
         means = None
         if self._options.intervention == "mean":
-            compute = partial(region_means, self._model.network, designs, list(self.places.units))
+            compute = partial(region_means, self._model.network, designs)
             means = Means(_sample(designs), cache(compute))
         return Measurer(
             self._model, journal, along=self._along, metric=self._options.metric, means=means
@@ -121,7 +121,7 @@ class PatchingJob:
         for cell in self.places.cells(designs):
             parts[self._options.estimator_at(cell.point.site)].append(cell)
         for estimator, cells in parts.items():
-            steps = self._options.steps if estimator == "integrated" else 0
+            steps = self._options.steps if estimator in ("blockwise", "integrated") else 0
             yield replace(exact, estimator=estimator, steps=steps), cells
 
     def _paradigm(

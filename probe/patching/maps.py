@@ -145,6 +145,4 @@ class EffectMap:
     @property
     def agreement(self) -> str:
         r, error = self._cells["check_r"].min(), self._cells["check_error"].max()
-        if pd.isna(error):
-            return "no cell that could be checked"
-        return f"r = {r:.2f}, relative error {error:.2f}"
+        return ("" if pd.isna(r) else f"r = {r:.2f}, ") + f"relative error {error:.2f}"

@@ -15,11 +15,11 @@ from activations.models.model import Model
 from activations.passes.batching import chunks
 from activations.sites import Point
 from probe.journal import Journal
-from probe.patching.attribution import Estimator, attribute
+from probe.patching.attribution import Estimator, attribute, paths
 from probe.patching.design import Design, Patch
 from probe.patching.exact import patch_exactly
 from probe.patching.metrics import OwnMetric
-from probe.patching.unpatched import EMBEDDINGS, Unpatched
+from probe.patching.unpatched import Unpatched
 from probe.probing.directions import Direction
 from probe.scoring.tables import check_finite
 
@@ -38,7 +38,7 @@ class Means(NamedTuple):
     """What mean ablation puts in: a fingerprint of the pairs averaged, and how to get the means."""
 
     sample: str
-    compute: Callable[[], Mapping[Point, Tensor]]
+    compute: Callable[[frozenset[Point]], Mapping[Point, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,9 @@ class Measurer:
 
     @property
     def _tokens(self) -> int:
-        """A quarter of a scoring batch, since activations and gradients are all kept."""
-        return self.model.network.budget.tokens // 4
+        """A quarter of a scoring batch or less, since activations and gradients are all kept."""
+        copies = self.steps if self.estimator == "blockwise" else 1
+        return self.model.network.budget.tokens // max(4, 2 * copies)
 
     def _groups(
         self, designs: Sequence[Design], patches: Sequence[Patch]
@@ -112,14 +113,15 @@ class Measurer:
             elif self.estimator == "integrated":
                 passes = 2 * self.steps * (1 if run.token_for_token else sum(share.values()))
             else:
-                passes = 2
+                passes = 2 * max(1, self.steps)
             total += (passes + 2) * len(run.base)
         return total
 
     def _compute(self, designs: Sequence[Design], patches: Sequence[Patch]) -> list[Measurement]:
         runs = [run for design in designs for run in design.runs]
-        points = {EMBEDDINGS, *(cell.point for patch in patches for cell in patch)}
-        means = None if self.means is None else self.means.compute()
+        points = {cell.point for patch in patches for cell in patch}
+        points |= {*paths(self.estimator, self.model.layers)}
+        means = None if self.means is None else self.means.compute(frozenset(points))
         size = max(1, self._tokens // max(len(run.base) for run in runs))
         size = -(-len(runs) // max(1, round(len(runs) / size)))  # No small batch is left over.
         parts = []

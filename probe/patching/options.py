@@ -16,9 +16,9 @@ Intervention = Literal["interchange", "mean", "resample"]
 STEPS = 5
 # Chosen by their agreement with exact patching, which docs/patching.md gives.
 ESTIMATORS: dict[Site, Estimator] = {
-    "resid": "integrated",
-    "attn": "integrated",
-    "mlp": "integrated",
+    "resid": "blockwise",
+    "attn": "plain",
+    "mlp": "blockwise",
     "head": "plain",
     "neuron": "plain",
 }

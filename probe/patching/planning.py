@@ -14,7 +14,8 @@ from probe.patching.design import Design, DesignName, Unusable
 from probe.patching.pair_design import design_pair
 
 Skipped = tuple[str, str, str, str, str]
-# Unasked, a paradigm is crossed only if that loses no more than this share of it, or one pair.
+# Unasked, a paradigm is crossed only if that loses no more than this share of it, beside one pair
+# whose mirror an odd sample has left behind.
 _LOSS = 0.05
 
 
@@ -51,8 +52,10 @@ def plan(
     everything = among.groups("paradigm")
     for key, indices in suite.groups("paradigm").items():
         pairs = [suite[index] for index in indices]
-        others = mirrors([among[index] for index in everything[key]])
-        designs, reasons = _paradigm(pairs, others, tokenizer, design)
+        others = mirrors(whole := [among[index] for index in everything[key]])
+        mirrored = _few([pair for pair in whole if pair.pair_id not in others], whole, others)
+        chosen = design or (None if mirrored else "pair")
+        designs, reasons = _paradigm(pairs, others, tokenizer, chosen)
         found.paradigms.extend([designs] if designs else [])
         found.skipped.extend((analysis, *pair.key, reason) for pair, reason in reasons)
     return found
@@ -69,9 +72,14 @@ def _paradigm(
 
     if design != "pair":
         designs, reasons = _each(pairs, crossed)
-        if design or (designs and len(reasons) <= max(1, _LOSS * len(pairs))):
+        if design or (designs and _few([pair for pair, _ in reasons], pairs, others)):
             return designs, reasons
     return _each(pairs, lambda pair: design_pair(pair, tokenizer, _couple(pair, others)))
+
+
+def _few(lost: list[Pair], pairs: list[Pair], others: dict[str, Pair]) -> bool:
+    parted = any(pair.mirror is not None and pair.pair_id not in others for pair in lost)
+    return len(lost) - parted <= _LOSS * len(pairs)
 
 
 def _couple(pair: Pair, others: dict[str, Pair]) -> str:

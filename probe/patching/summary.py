@@ -101,8 +101,10 @@ def _agreement(group: pd.DataFrame) -> dict[str, Any]:
         return {}
     nats = checked[["patched", "exact"]].sub(checked["base"], axis=0)
     estimated, exact = nats.groupby([checked[c] for c in CELL], dropna=False).mean().to_numpy().T
-    varies = estimated.std() > 0 and exact.std() > 0
+    # Equal cells have no correlation, and those of a site that does nothing no relative error.
+    size = max(float(np.linalg.norm(exact)), _SMALLEST_GAP)
+    varies = estimated.std() > 0 and exact.std() > size / 100
     r = float(np.corrcoef(estimated, exact)[0, 1]) if varies else math.nan
-    error = float(np.linalg.norm(estimated - exact)) / max(float(np.linalg.norm(exact)), 1e-6)
-    passed = r >= _GOOD_CORRELATION and error <= _GOOD_ERROR
+    error = float(np.linalg.norm(estimated - exact)) / size
+    passed = not r < _GOOD_CORRELATION and error <= _GOOD_ERROR
     return {"check_r": r, "check_error": error, "check_passed": passed}

@@ -97,6 +97,13 @@ def test_patching_all_the_parts_equals_patching_the_whole(model, store, parts, w
     torch.testing.assert_close(by_parts, by_whole, atol=1e-4, rtol=0)
 
 
+def test_padding_changes_nothing(model):
+    long, short = (0, 17, 40, 23, 9, 31, 12), (0, 25, 11)
+    together = model.network.log_probs(Rows.padded([short, long], [[(1, 11), (2, 5)], [(6, 5)]]))
+    alone = model.network.log_probs(Rows.causal([short]))
+    torch.testing.assert_close(together[0], alone[1], atol=1e-4, rtol=0)
+
+
 def test_a_whole_resid_layer_restores_an_equal_length_substitution(model):
     cells = probe.patch(model, EQUAL_LENGTH).per_pair.query("region == 'all' and not unequal")
     assert len(cells) >= model.layers + 1
@@ -116,7 +123,8 @@ def test_the_last_resid_layer_restores_any_pair(model, edits):
 @pytest.mark.filterwarnings("ignore:Attribution for")
 @pytest.mark.parametrize("method", ["exact", "attribution"])
 def test_the_back_ends_agree_on_effects(tiny_model, architecture, edits, method):
-    options = {"sites": ["resid", "head", "attn", "mlp"], "layers": [1], "steps": 1}
+    options = {"sites": ["resid", "head", "attn", "mlp"], "layers": [1]}
+    options |= {"steps": 1} if method == "attribution" else {}
     first, second = (
         probe.patch(tiny_model(architecture, name), edits["longer"], method=method, **options)
         for name in BACKENDS

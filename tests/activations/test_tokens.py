@@ -9,7 +9,8 @@ import probe
 from activations.tokens.alignment import align
 from activations.tokens.tokenizer import Sentence
 from probe import Pair, PairprobeError, Region
-from probe.patching.design import NoMetric, design_pair
+from probe.patching.design import Unusable
+from probe.patching.pair_design import design_pair
 
 
 def by_hand(*tokens):
@@ -67,11 +68,10 @@ def test_any_pair_gets_a_sound_design(tiny_model, architecture, good, bad):
     assert {*alignment.labels[0], *alignment.labels[1]} <= {*alignment.names, "special"}
     assert all(source.ids[s] == base.ids[b] for s, b in alignment.matched)
     try:
-        design = design_pair(alignment, model.kind)
-    except NoMetric:
+        design = design_pair(pair, model.tokenizer, "0")
+    except Unusable:
         return
-    back = model.kind == "causal"  # Where a token's log-probability is read.
-    assert all(design.moves["all"][b - back] == s - back for s, b in design.metric)
+    assert all(run.moves["all"][r.base] == r.source for run in design.runs for r in run.reads)
 
 
 def test_exactly_one_bos_and_no_eos_whatever_the_tokenizer_adds(fresh, tiny_model, edits):

@@ -5,6 +5,8 @@ import torch
 
 import probe
 from probe import PairprobeError, PairprobeWarning
+from probe.patching.design import Run
+from probe.patching.holding_out import hold_out
 from probe.patching.maps import maps
 from probe.patching.summary import summarise
 from tests import tiny
@@ -148,7 +150,7 @@ def test_plain_attribution_is_the_derivative_of_a_partial_patch(
 
     model, options = (
         tiny_model(architecture, dtype="float64"),
-        {"sites": ["resid", "head", "attn", "mlp"]},
+        {"sites": ["resid", "head", "attn", "neuron", "mlp"], "neurons": {0: [3, 7], 2: 5}},
     )
     estimated = probe.patch(
         model, edits["longer"], method="attribution", estimator="plain", **options
@@ -164,13 +166,85 @@ def test_plain_attribution_is_the_derivative_of_a_partial_patch(
     np.testing.assert_allclose(estimated.frame["restored"], slope, atol=1e-3, rtol=1e-3)
 
 
+def test_a_neuron_equals_patching_by_hand(fresh, tiny_model):
+    module, tokenizer = fresh("gpt2")
+    pair = "We see a cat here.", "We see a cap here."
+    source, base = (tiny.plain_ids(module, tokenizer, sentence) for sentence in pair)
+    cells = probe.patch(tiny_model("gpt2"), [pair], neurons=[(1, 9)], regions="all").frame
+    edit = next(n for n in range(len(base)) if base[n] != source[n])
+    reads = [(n - 1, base[n]) for n in range(edit + 1, len(base))]
+    tap, moves = module.transformer.h[1].mlp.c_proj, {n: n for n in range(len(base))}
+    assert cells["patched"].item() == pytest.approx(
+        by_hand(module, tap, source, base, moves, reads, 9), abs=1e-4
+    )
+    assert cells["neuron"].item() == 9 and abs(cells["restored"].item()) > 1e-3
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_noising_is_denoising_of_the_pair_turned_round(tiny_model, edits, architecture):
+    model, pairs = tiny_model(architecture), [pair.sentences for pair in edits[:5]]
+    noised = probe.patch(model, pairs, direction="noising").per_pair
+    turned = probe.patch(model, [pair[::-1] for pair in pairs]).per_pair
+    columns = ["base", "source", "patched"]
+    np.testing.assert_allclose(noised[columns], turned[columns], atol=1e-4)
+    np.testing.assert_allclose(noised["rest"], -turned["rest"], atol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_a_metric_of_ones_own_sees_every_position_once(tiny_model, edits, architecture):
+    model, pairs = tiny_model(architecture), [pair.sentences for pair in edits[:7]]
+    own = probe.patch(model, pairs, metric=lambda p: (p.log_probs * p.weights).sum(-1)).per_pair
+    np.testing.assert_allclose(
+        own["patched"], probe.patch(model, pairs).per_pair["patched"], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+@pytest.mark.parametrize("intervention", ["interchange", "mean", "resample"])
+def test_cells_that_are_not_run_would_have_changed_nothing(
+    tiny_model, edits, architecture, intervention, monkeypatch
+):
+    model, pairs = tiny_model(architecture), [pair.sentences for pair in edits[:6]]
+    options = {"sites": ["resid", "head", "mlp"], "intervention": intervention}
+    quick = probe.patch(model, pairs, **options).per_pair
+    monkeypatch.setattr(Run, "effective", lambda run, cell, blocks: run.moves.get(cell.region))
+    slow = probe.patch(model, pairs, **options).per_pair
+    np.testing.assert_allclose(quick["patched"], slow["patched"], atol=2e-4)
+    assert (quick["patched"] == quick["base"]).any()
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_interchange_and_erasure_take_any_paradigm(tiny_model, architecture):
+    model, suite = (
+        tiny_model(architecture),
+        probe.load_suite("zh", paradigms="ba_negation", sample=6),
+    )
+    found = probe.interchange(model, suite, layers=1, regions="verb", steps=10, held_out=0.5).frame
+    assert set(found["design"]) == {"pair"} and len(found) == 10 and found["score"].notna().all()
+    erased = probe.erase(model, suite, layers=[1, 3], held_out=0.5).frame
+    tested = suite.take(hold_out(list(suite), 0.5, 0).test)
+    expected = probe.score(model, tested).accuracy("paradigm")["accuracy"].item()
+    assert set(erased.query("erased == 'nothing'")["accuracy"]) == {expected}
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+@pytest.mark.filterwarnings("ignore:Attribution for")
+def test_blockwise_attribution_adds_up_over_every_layer(tiny_model, architecture):
+    model, suite = tiny_model(architecture), [("We see a cat here.", "We see a cap here.")]
+    cells = probe.patch(model, suite, method="attribution", steps=40, regions="all").frame
+    assert set(cells["estimator"]) == {"blockwise"}
+    np.testing.assert_allclose(cells["patched"], cells["source"], atol=2e-3)
+    assert (cells["source"] - cells["base"]).abs().min() > 0.01
+
+
 @pytest.mark.parametrize("architecture", ["gpt2", "bert"])
 @pytest.mark.filterwarnings("ignore:Attribution for")
 def test_integrated_attribution_adds_up_over_a_layer(tiny_model, edits, architecture):
     """Along the patched layer's own path, the integral is the exact effect of `all`."""
     model = tiny_model(architecture)
     for suite, layer in ((edits["longer"], 1), ([("We see a cat here.", "We see a cap here.")], 0)):
-        estimated = probe.patch(model, suite, method="attribution", steps=60, layers=[layer])
+        options = {"method": "attribution", "estimator": "integrated", "steps": 60}
+        estimated = probe.patch(model, suite, layers=[layer], **options)
         exact = cell(probe.patch(model, suite, layers=[layer]), "all", layer).restored
         assert abs(exact) > 0.01
         assert cell(estimated, "all", layer).restored == pytest.approx(exact, rel=0.03, abs=2e-3)
@@ -181,15 +255,15 @@ def test_attribution_carries_its_check_and_warns_when_it_fails(
 ):
     from probe.patching import attribution
 
-    model, suite = tiny_model("bert"), small_suite["anaphor_gender"][:5]
+    model, suite = tiny_model("bert"), small_suite["anaphor_gender"][:6]
     good = probe.patch(model, suite, method="attribution", sites="head")
     assert good.frame["check_r"].min() > 0.9 and good.frame["check_passed"].all()
     checked = good.per_pair["exact"].notna()
     exact = probe.patch(model, suite, sites="head").per_pair["patched"]
     assert checked.sum() == 4 * 12
     np.testing.assert_allclose(good.per_pair["exact"][checked], exact[checked], atol=1e-4)
-    honest = attribution._product
-    monkeypatch.setattr(attribution, "_product", lambda *args: 3 * honest(*args))
+    honest = attribution._products
+    monkeypatch.setattr(attribution, "_products", lambda *args: 3 * honest(*args))
     with pytest.warns(PairprobeWarning, match="agrees poorly"):
         assert (
             not probe.patch(model, suite, method="attribution", sites="head")
@@ -208,6 +282,7 @@ def made_up(tiny_model, edits):
             pd.concat(
                 cells.assign(
                     pair_id=str(index),
+                    couple=str(index),
                     base=-9.0,
                     source=gap - 9,
                     patched=cells["region"].map({"edit": nats, "all": gap}).fillna(0) - 9,

@@ -67,6 +67,19 @@ def test_gpt2_has_one_bos_no_added_space_and_counts_tokens():
     assert characters["surprisal"].sum() == pytest.approx(69.981, abs=0.002)
 
 
+def test_gpt2_carries_number_from_the_noun_to_the_last_token():
+    context = "The {} to the cabinet {}"
+    suite = [
+        (context.format("keys", "are"), context.format("keys", "is")),
+        (context.format("key", "is"), context.format("key", "are")),
+    ]
+    cells = probe.patch(load(GPT2), suite).per_pair.query("pair_id == '0'")
+    assert list(cells[["source", "base"]].iloc[0]) == pytest.approx([2.471, -4.146], abs=0.002)
+    cells = cells.set_index(["region", "layer"]).eval("(patched - base) / (source - base)")
+    found = cells[[("cue", 1), ("cue", 6), ("between", 12)]]
+    assert list(found) == pytest.approx([0.972, 0.263, 1], abs=0.002)
+
+
 def test_blimps_identical_pairs_tie_among_others(shared):
     blimp = probe.load_suite(f"blimp={shared / 'data' / 'blimp'}")
     chosen = [p for i, p in enumerate(blimp) if p.sentence_good == p.sentence_bad or i % 2000 == 0]

@@ -10,7 +10,7 @@ from activations.models.network import Network
 from activations.writing import exclusive
 from probe import PairprobeError
 from probe.patching import measuring
-from probe.probing import job as probing
+from probe.probing.linear import Linear
 
 COLUMNS = {
     "scores": "suite paradigm phenomenon pair_id sentence_good sentence_bad lp_good lp_bad "
@@ -45,7 +45,8 @@ def test_a_study_fills_the_folder_in_silence(run, tmp_path, capsys):
     manifest = json.loads((tmp_path / "run.json").read_text())
     assert (manifest["version"], manifest["model"]["bos_token"]) == (1, "<|endoftext|>")
     assert set(study.probes.frame["split"]) >= {"pair", "paradigm"}
-    assert study.frame.notna().all(axis=None) and list(study.frame["pairs"]) == [4, 4]
+    assert study.frame.drop(columns="onset_layer").notna().all(axis=None)
+    assert list(study.frame["pairs"]) == [4, 4]
     reopened = probe.open_run(tmp_path)
     for name in ("scores", "probes", "effects"):
         pd.testing.assert_frame_equal(getattr(reopened, name).frame, getattr(study, name).frame)
@@ -71,7 +72,7 @@ def test_a_rerun_computes_nothing_again(run, tmp_path, monkeypatch):
         "log_probs",
         lambda s, r, *a, **k: reads.append(r.ids.numel()) or honest(s, r, *a, **k),
     )
-    monkeypatch.setattr(probing.ProbingJob, "_fits", None)
+    monkeypatch.setattr(Linear, "fit", None)
     second = run()
     assert max(reads) == 2  # Only the passes that measure a site's width.
     pd.testing.assert_frame_equal(first.frame, second.frame)
@@ -81,18 +82,18 @@ def test_a_rerun_computes_nothing_again(run, tmp_path, monkeypatch):
 def test_an_interrupted_study_keeps_its_results_and_goes_on(run, tmp_path, monkeypatch):
     done, honest = [], measuring.Measurer._compute
 
-    def stop_at_the_third(*args):
+    def stop_at_the_second(*args):
         done.append(1)
-        if len(done) == 3:
+        if len(done) == 2:
             raise KeyboardInterrupt
         return honest(*args)
 
-    monkeypatch.setattr(measuring.Measurer, "_compute", stop_at_the_third)
+    monkeypatch.setattr(measuring.Measurer, "_compute", stop_at_the_second)
     with pytest.raises(KeyboardInterrupt):
         run()
     partial = probe.open_run(tmp_path)
     assert partial.scores and partial.probes and not partial.effects
-    assert set(run().effects.frame["pairs"]) == {2} and len(done) == 5
+    assert set(run().effects.frame["pairs"]) == {2} and len(done) == 3
 
 
 def test_other_options_add_rows(run, tmp_path):
