@@ -26,6 +26,8 @@ def blocks(page, language):
         ("README.md", "run/report.html"),
         ("docs/scoring.md", "alpha.tex"),
         ("docs/probing.md", "gender.json"),
+        ("docs/patching.md", "run/faithfulness.parquet"),
+        ("docs/interventions.md", "run/erasure.parquet"),
     ],
 )
 def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, written):

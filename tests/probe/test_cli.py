@@ -37,17 +37,18 @@ def test_the_steps_one_at_a_time(command, model_folder, tmp_path):
         ["sweep", tmp_path, "--split", "pair", "--information", "--no-progress"],
         ["sweep", tmp_path / "activations", "--split", "paradigm", "--no-progress"],
         ["sweep", tmp_path, "--probe", "sparse", "--sparsity", 2, "--no-progress"],
-        ["transfer", tmp_path, "--no-progress"],
+        ["transfer", tmp_path, "--site", "mlp", "--position", "last", "--no-progress"],
         ["patch", *common, "--patch-sample", 1, "--site", "head"],
         ["patch", *common, "--patch-sample", 1, "--site", "mlp", "--method", "attribution"],
+        ["patch", *common, "--neuron", "1.7", "--intervention", "mean", "--design", "pair"],
         ["report", tmp_path, "--no-progress"],
     ]
     for step in steps:
         status, out, err = command(*step)
-        assert status == 0 and str(tmp_path) in out.splitlines()[-1]
+        assert status == 0 and str(tmp_path) in out.splitlines()[-1], (step, err)
         assert all(line.startswith("pairprobe: warning") for line in err.splitlines())
     assert set(pd.read_parquet(tmp_path / "probes.parquet")["split"]) == {"pair", "paradigm"}
-    assert set(pd.read_parquet(tmp_path / "effects.parquet")["site"]) == {"head", "mlp"}
+    assert set(pd.read_parquet(tmp_path / "effects.parquet")["site"]) == {"head", "mlp", "neuron"}
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     parts = ["check against exact patching", 'id="verdicts"', 'id="usage"', 'class="transfer"']
     assert all(part in page for part in [*parts, "probe's neurons", "probe's information"])

@@ -230,7 +230,7 @@ def test_interchange_and_erasure_take_any_paradigm(tiny_model, architecture):
 @pytest.mark.parametrize("architecture", ["gpt2", "bert"])
 @pytest.mark.filterwarnings("ignore:Attribution for")
 def test_blockwise_attribution_adds_up_over_every_layer(tiny_model, architecture):
-    model, suite = tiny_model(architecture), [("We see a cat here.", "We see a cap here.")]
+    model, suite = tiny_model(architecture), [("We see a cat here.", "We see a car here.")]
     cells = probe.patch(model, suite, method="attribution", steps=40, regions="all").frame
     assert set(cells["estimator"]) == {"blockwise"}
     np.testing.assert_allclose(cells["patched"], cells["source"], atol=2e-3)
