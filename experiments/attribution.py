@@ -19,24 +19,25 @@ import pandas as pd
 import probe
 
 BERT, GPT2 = "google-bert/bert-base-chinese", "openai-community/gpt2"
-# Model, suite, paradigm, pairs, and whether their regions have equal numbers of tokens.
+EVERY = ["plain", "relp", "integrated", "blockwise"]
+# Where BERT's tokens do not line up, `integrated` costs more than exact patching.
+DEFAULTS = ["plain", "blockwise"]
+# Model, suite, paradigm, pairs, whether their regions have equal numbers of tokens, and estimators.
 CASES = [
-    (GPT2, "en", "agreement_preposition", 20, True),
-    (GPT2, "blimp", "irregular_plural_subject_verb_agreement_2", 10, True),
-    (BERT, "zh", "anaphor_gender", 10, True),
-    (BERT, "zh", "ba_bei_roles", 10, True),
-    (BERT, "zhoblimp", "anaphor_gender_agreement", 4, True),
-    (BERT, "climp", "ba_construction", 4, True),
-    (BERT, "zhoblimp", "BA_negation", 4, True),
-    (BERT, "zh", "anaphor_number", 6, False),
-    (BERT, "zhoblimp", "BA_deletion", 3, False),
-    ("EleutherAI/pythia-70m", "zhoblimp", "anaphor_gender_agreement", 10, False),
+    (GPT2, "en", "agreement_preposition", 20, True, EVERY),
+    (GPT2, "blimp", "irregular_plural_subject_verb_agreement_2", 10, True, EVERY),
+    (BERT, "zh", "anaphor_gender", 10, True, EVERY),
+    (BERT, "zh", "ba_bei_roles", 10, True, EVERY),
+    (BERT, "zhoblimp", "anaphor_gender_agreement", 4, True, EVERY),
+    (BERT, "climp", "ba_construction", 4, True, EVERY),
+    (BERT, "zhoblimp", "BA_negation", 3, True, DEFAULTS),
+    (BERT, "zhoblimp", "BA_deletion", 3, False, DEFAULTS),
+    ("EleutherAI/pythia-70m", "zhoblimp", "anaphor_gender_agreement", 10, False, EVERY),
 ]
 PLACES: list[dict[str, Any]] = [
     {"sites": ["resid", "attn", "mlp"]},
     {"sites": "head", "regions": "all"},
 ]
-ESTIMATORS: Any = ["plain", "relp", "integrated", "blockwise"]
 
 load = lru_cache(maxsize=1)(probe.load_model)
 
@@ -49,7 +50,9 @@ def chosen(model: probe.Model, suite: probe.Suite, count: int, equal: bool) -> p
     return probe.Suite(pair for pair in some if pair.pair_id in kept).sample(count)
 
 
-def compare(model: probe.Model, suite: probe.Suite, out: Path) -> Iterator[dict[str, Any]]:
+def compare(
+    model: probe.Model, suite: probe.Suite, estimators: list[str], out: Path
+) -> Iterator[dict[str, Any]]:
     def patched(**options: Any) -> pd.DataFrame:
         found = (probe.patch(model, suite, out=out, **own, **options).frame for own in PLACES)
         return pd.concat(found).set_index(["site", "layer", "head", "region"], drop=False)
@@ -57,7 +60,7 @@ def compare(model: probe.Model, suite: probe.Suite, out: Path) -> Iterator[dict[
     exact = patched()
     ends = exact["layer"].isin([0, model.layers]) | (exact["region"] == "all")
     free = (exact["restored"].abs() > 0) & ~(ends & (exact["site"] == "resid"))
-    for estimator in ESTIMATORS:
+    for estimator in estimators:
         estimated = patched(method="attribution", estimator=estimator)
         for site in exact["site"].unique():
             ours, true = (own[free & (own["site"] == site)] for own in (estimated, exact))
@@ -78,11 +81,11 @@ def main() -> None:
     parser.add_argument("runs", type=Path)
     runs = parser.parse_args().runs
     warnings.filterwarnings("ignore", message="Attribution for")
-    for number, (source, name, paradigm, count, equal) in enumerate(CASES):
+    for number, (source, name, paradigm, count, equal, estimators) in enumerate(CASES):
         model, short = load(source), Path(source).name
         suite = chosen(model, probe.load_suite(name, paradigms=paradigm), count, equal)
         case = {"model": short, "suite": name, "paradigm": paradigm, "pairs": len(suite)}
-        rows = compare(model, suite, runs / f"attribution-{short}")
+        rows = compare(model, suite, estimators, runs / f"attribution-{short}")
         table = pd.DataFrame(case | {"equal_lengths": equal} | row for row in rows)
         print(table.round(3).to_csv(index=False, header=not number), end="", flush=True)
 

@@ -11,7 +11,7 @@ import pytest
 from matplotlib import pyplot
 
 import probe
-from experiments import length_bias, probe_controls, published_figures
+from experiments import attribution, length_bias, probe_controls, published_figures
 
 ROOT = Path(__file__).parents[1]
 
@@ -55,6 +55,15 @@ def test_the_probe_controls(model_folder, tmp_path, monkeypatch, capsys):
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert list(table["features"]) == ["model", "permuted", "surface", "untrained"]
     assert table["3"].between(0, 1).all() and table["verdict"].notna().all()
+
+
+def test_the_comparison_of_estimators(model_folder, tmp_path, monkeypatch, capsys):
+    case = str(model_folder("bert")), "zh", "anaphor_gender", 2, True, ["blockwise"]
+    monkeypatch.setattr(attribution, "CASES", [case])
+    monkeypatch.setattr(sys, "argv", ["script", str(tmp_path)])
+    attribution.main()
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col="site")
+    assert set(table.index) == {"resid", "attn", "mlp", "head"} and table["r"]["resid"] > 0.9
 
 
 def test_the_offline_benchmark(tmp_path, monkeypatch, capsys):

@@ -99,7 +99,7 @@ def erase(
 
 def _require(what: str, name: str, known: list[str]) -> None:
     if name not in known:
-        raise OptionError(f"No pair has the {what} {name!r}: {suggest(name, known)}")
+        raise OptionError(f"No pair has the {what} {name!r}: {suggest(str(name), known)}")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from probe.patching.summary import PREVIEW_BELOW
 from probe.results import Result
 
 if TYPE_CHECKING:
@@ -39,15 +40,18 @@ class Interchange(Result):
         """
         panel, cell = [*INTERCHANGE_PANEL, "direction"], ["layer", "region"]
         embeddings = (self.frame["site"] == "resid") & (self.frame["layer"] == 0)
-        frame = self.frame if embeddings.all() else self.frame[~embeddings]
+        alone = embeddings.groupby([self.frame[name] for name in panel]).transform("all")
+        frame = self.frame[alone | ~embeddings]
         cells = frame.set_index([*panel, *cell, "task"])["score"].unstack("task")
         cells = cells.reindex(columns=["true", "control"]).rename(columns={"true": "score"})
         cells = cells.assign(selectivity=cells["score"] - cells["control"])
         means = cells.groupby([*panel, "layer"]).max().groupby(panel).mean().reset_index()
-        return frame[panel].drop_duplicates().merge(means)
+        pairs = frame.groupby(panel, sort=False)["pairs"].max().reset_index()
+        return pairs.assign(preview=pairs["pairs"] < PREVIEW_BELOW).merge(means)
 
     def _digest(self) -> pd.DataFrame:
-        return self.overall[["paradigm", "design", "direction", "score", "control", "selectivity"]]
+        columns = ["paradigm", "design", "direction", "score", "control", "selectivity"]
+        return self.overall[[*columns, "pairs", "preview"]]
 
     def _draw(self, figure: "Figure") -> None:
         from probe.reporting.patch_plots import draw_interchange

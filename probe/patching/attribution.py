@@ -76,7 +76,7 @@ def _integrated(
     runs: Unpatched, indices: list[int], path: Point, points: list[Point], steps: int
 ) -> dict[Point, Tensor]:
     totals: dict[Point, Tensor] = {}
-    for start in _steps(runs, indices, path, steps):
+    for start in _steps(runs, indices, path, steps, whole=False):
         hooks: dict[Point, Hook] = {path: partial(_instead, start)}
         for point, gradient in _at(runs, indices, points, hooks, True).items():
             totals[point] = totals.get(point, 0) + gradient / steps
@@ -90,7 +90,7 @@ def _blockwise(
 
     def tied(path: Point, activation: Tensor) -> Tensor:
         mean = reduce(activation, "(step run) token width -> run token width", "mean", step=steps)
-        held = _steps(runs, indices, path, steps) + (mean - mean.detach())
+        held = _steps(runs, indices, path, steps, whole=True) + (mean - mean.detach())
         return rearrange(held, "step run token width -> (step run) token width")
 
     first = min(point.layer for point in points)
@@ -103,13 +103,16 @@ def _blockwise(
     }
 
 
-def _steps(runs: Unpatched, indices: list[int], path: Point, steps: int) -> Tensor:
-    """The midpoints of equal steps from base to donor, with axes (step, run, token, width)."""
-    moves = [runs.runs[index].moves[ALL] for index in indices]
+def _steps(runs: Unpatched, indices: list[int], path: Point, steps: int, *, whole: bool) -> Tensor:
+    """The midpoints of equal steps from base to donor, with axes (step, run, token, width).
+
+    They move the positions of `all`, or the `whole` of those that the metric depends on.
+    """
+    moves = [runs.runs[index].path if whole else runs.runs[index].moves[ALL] for index in indices]
     rows, places, differences = _differences(runs, indices, path, moves)
     base = runs.base[path][indices, : max(len(runs.runs[index].base) for index in indices)]
-    whole = torch.zeros_like(base).index_put((rows, places), differences)
-    return torch.stack([base + whole * ((step + 0.5) / steps) for step in range(steps)])
+    line = torch.zeros_like(base).index_put((rows, places), differences)
+    return torch.stack([base + line * ((step + 0.5) / steps) for step in range(steps)])
 
 
 def _instead(value: Tensor, _: Tensor) -> Tensor:

@@ -42,7 +42,9 @@ def design_crossed(pair: Pair, mirror: Pair, tokenizer: Tokenizer, couple: str) 
             if erased
             else "its cue follows its target, where a causal model cannot see it"
         )
-    return Design(pair, "crossed", tuple(merged.values()), couple)
+    runs = tuple(merged.values())
+    split = any(len({read.base for read in run.reads}) > 1 for run in runs)
+    return Design(pair, "crossed", runs, couple, split_target=split)
 
 
 def _target_tokens(sentences: list[Sentence], spans: list[Span]) -> list[slice]:
@@ -76,10 +78,13 @@ def _runs(
         raise Unusable("the tokenizer cuts its target differently in the two contexts")
     names = [*alignment.names, SPECIAL]
     labels = [list(own) for own in alignment.labels]
-    for own, stretch in zip(labels, places, strict=True):
+    for side, (own, stretch) in enumerate(zip(labels, places, strict=True)):
         own[stretch] = [target] * len(tokens)
         if causal:
             del own[stretch.start :]
+            span = alignment.sentences[side].spans[len(own) - 1]
+            if span and not alignment.pair.sentences[side][slice(*span)].strip():
+                own[-1] = own[-2]  # A space that is a token of its own is still context.
     if causal:
         used = {*labels[0], *labels[1]} - {SPECIAL}
         before = names[: names.index(target)]

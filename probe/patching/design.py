@@ -88,6 +88,12 @@ class Run:
             moves.get(n, n if a == b else -1) == n for n, (a, b) in enumerate(same)
         )
 
+    @property
+    def path(self) -> Moves:
+        """`all`, and the positions of a causal target, which are read but lie in no region."""
+        read = {} if self.ablated else {read.base: read.source for read in self.reads}
+        return read | self.moves[ALL]
+
     def effective(self, cell: Cell, *, blocks: int) -> Moves:
         """The cell's moves, less those that by construction cannot change the metric."""
         read = {read.base for read in self.reads}
@@ -115,11 +121,13 @@ class Design:
     runs: tuple[Run, ...]
     couple: str
     punctuation_only: bool = False
+    # Whether a causal target has several tokens.
+    split_target: bool = False
 
     @property
     def regions(self) -> list[str]:
         """In the good sentence's order, then `all`."""
-        return list(self.runs[0].moves)
+        return [*dict.fromkeys(name for run in self.runs for name in run.groups), ALL]
 
     def defines(self, region: str) -> bool:
         return any(run.moves.get(region) for run in self.runs)

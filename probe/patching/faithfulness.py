@@ -127,9 +127,7 @@ def _curve(
         patches = [tuple(order[:size]) for order in (cells, drawn) for size in sizes]
         found = measurer.measure([designs[row] for row in rows.tolist()], patches)
         values[rows] = [[own.base, own.source, *own.patched] for own in found]
-    table = effect_table(
-        values[:, 0], values[:, 1], values[:, 2:], split.units, direction=options.way
-    )
+    table = effect_table(values[:, 0], values[:, 1], values[:, 2:], split.units, how=ranked.iloc[0])
     names = component_names(ranked)
     added = [", ".join(names[start:stop]) for start, stop in zip([0, *sizes], sizes, strict=False)]
     same = [

@@ -135,9 +135,6 @@ class PatchingJob:
             "metric": metric_name(options.metric, name),
             "method": options.method,
             "along": self._along and self._along.fingerprint,
-            "sample": _sample(
-                designs, options.seed if options.intervention == "resample" else None
-            ),
         }
         in_parts = name == "pair" and options.metric is None
         gaps = [whole_gap(self._model, d.pair, journal) if in_parts else np.nan for d in designs]
@@ -149,7 +146,12 @@ class PatchingJob:
             if measurer.estimator:
                 exact = check_exactly(measurer, designs, cells, changes, options.seed)
             how = shared | {"estimator": measurer.estimator, "steps": measurer.steps or None}
+            # Two metrics may have one name, and two seeds draw different donors.
+            values = [f"{own.source - own.base:.2g}" for own in found] if options.metric else []
+            drawn = [options.seed] * (options.intervention == "resample")
+            how["sample"] = _sample(designs, *values, *drawn)
             table = _cells_table(cells)
+            table["complete"] = table["site"].map(self.places.complete)
             for design, own, checked, gap in zip(designs, found, exact, gaps, strict=True):
                 order = np.linspace(0, 1, len(design.regions))
                 yield table.assign(
@@ -161,6 +163,7 @@ class PatchingJob:
                     patched=own.patched,
                     exact=own.base + checked,
                     rest=gap - sign * (own.source - own.base),
+                    split_target=design.split_target,
                     unequal=design.unequal,
                     punctuation_only=design.punctuation_only,
                     region_order=table["region"].map(dict(zip(design.regions, order, strict=True))),
@@ -176,10 +179,9 @@ def _cells_table(cells: Sequence[Cell]) -> pd.DataFrame:
     return table.assign(**{site: unit.where(table["site"] == site) for site in ("head", "neuron")})
 
 
-def _sample(designs: Sequence[Design], seed: int | None = None) -> str:
-    """Of the pairs, and of the seed where that decides what is put in."""
+def _sample(designs: Sequence[Design], *more: object) -> str:
     pairs = Suite(design.pair for design in designs).fingerprint
-    return pairs if seed is None else fingerprint(pairs, seed)
+    return fingerprint(pairs, *more) if more else pairs
 
 
 def _place_of(

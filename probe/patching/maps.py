@@ -53,7 +53,9 @@ class EffectMap:
             if self.site == "neuron":
                 strongest = cells.loc[cells["restored"].abs().nlargest(_MOST_NEURONS).index]
                 cells = strongest.sort_values(["layer", "neuron"])
-            cells = cells.assign(row=f"{self.site} " + cells[self.site].astype(str))
+            cells = cells.assign(
+                row=f"{self.site} " + cells[self.site].astype("string").fillna(ALL)
+            )
         if self.in_shares:
             return cells.assign(value=cells["effect"])
         nats = {"value": "restored", "low": "restored_low", "high": "restored_high"}
@@ -88,11 +90,29 @@ class EffectMap:
     @property
     def finding(self) -> str:
         """The region that matters most at each layer, or the reason why there is no finding."""
-        flagged = self._whole["punctuation_pairs"] * 2 > self.pairs
-        return (self.caution or self._reading()) + " (measured on punctuation)" * bool(flagged)
+        flags = {
+            "punctuation": "measured on punctuation",
+            "split_target": "targets of several tokens",
+        }
+        raised = [
+            text for name, text in flags.items() if self._whole[f"{name}_pairs"] * 2 > self.pairs
+        ]
+        return (self.caution or self._reading()) + "".join(f" ({text})" for text in raised)
+
+    @property
+    def merit(self) -> tuple[bool, int, bool, int]:
+        """Of a paradigm's maps, the greatest is shown: sound, wide, exact, and on many pairs."""
+        return self.caution is None, len(self.cells), self.exact, self.pairs
 
     def _reading(self) -> str:
-        cells = self.cells[(self.cells["row"] != ALL) & ~self.cells["preview"]]
+        parts = self.cells[self.cells["row"] != ALL]
+        if parts.empty and self.site == "resid":
+            return "no single region was patched"
+        narrowed = "" if self._cells["complete"].any() else " (of the cells patched)"
+        return self._leaders(self.cells if parts.empty else parts) + narrowed
+
+    def _leaders(self, cells: pd.DataFrame) -> str:
+        cells = cells[~cells["preview"]]
         cells = cells[cells["low"] > 0].sort_values("value", ascending=False, kind="stable")
         if cells.empty:
             return f"no single cell {self._verb}s it"
@@ -132,6 +152,12 @@ class EffectMap:
             notes.append(
                 f"Token counts differ in {count} of {self.pairs} pairs. There, “all” need not "
                 "reach 1 before the last layer, and early layers include a shift of position."
+            )
+        if count := whole["split_target_pairs"]:
+            notes.append(
+                f"In {count} of {self.pairs} pairs a target has several tokens. Cells end before "
+                "it, so they miss what reaches its later tokens directly: even “all” falls short "
+                "of 1 in late layers, and in the last."
             )
         if count := whole["punctuation_pairs"]:
             notes.append(f"In {count} of {self.pairs} pairs the metric is only punctuation.")

@@ -55,6 +55,8 @@ def own_sums(
             f"The metric gave {found}: return a tensor with one value for each position, as "
             "`(p.log_probs.exp() * p.weights).sum(-1)` does."
         )
+    if log_probs.isfinite().all() and not values.isfinite().all():
+        raise OptionError("The metric gave a value that is not finite: check its logs and ratios.")
     if log_probs.requires_grad and not values.requires_grad:
         raise OptionError("The metric has no gradient: use the exact method with it.")
     terms = values.cpu().double()

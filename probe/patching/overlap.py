@@ -36,10 +36,10 @@ class Overlap(Result):
 
 
 def comparable(effects: pd.DataFrame, site: str) -> list[EffectMap]:
-    """Each paradigm's map that was patched as the last was: the exact, largest and latest."""
+    """Each paradigm's map of most merit, among those patched in the same way as the last."""
     found = [own for own in maps(effects) if own.site == site and not own.along]
     alike = [own for own in found if own.way == found[-1].way]
-    best = {(m.suite, m.paradigm): m for m in sorted(alike, key=lambda m: (m.exact, m.pairs))}
+    best = {(m.suite, m.paradigm): m for m in sorted(alike, key=lambda m: m.merit)}
     return [best[key] for key in dict.fromkeys((own.suite, own.paradigm) for own in alike)]
 
 
@@ -71,7 +71,7 @@ def overlap_table(effects: pd.DataFrame, per_pair: pd.DataFrame, site: str, k: i
                 | {"second_suite": second.suite, "second": second.paradigm, "site": site, "k": k}
                 | {"shared": len(common) if a and b else None, "common": ", ".join(common)}
                 | {"expected": len(a) * len(b) / len(known), "p": chance.sf(len(common) - 1)}
-                | {"caution": "; ".join(cautions)}
+                | {"components": len(known), "caution": "; ".join(cautions)}
             )
     return pd.DataFrame(rows).astype({"shared": "Int64"})
 

@@ -20,6 +20,7 @@ class Places:
 
     units: Mapping[Point, Sequence[int | None]]
     regions: Sequence[str] | None
+    every_layer: bool = False
 
     @classmethod
     def of(
@@ -47,11 +48,15 @@ class Places:
             if point.site != "neuron"
         }
         units |= {} if neurons is None else _neurons(neurons, widths)
-        return cls(units, None if regions is None else as_list(regions))
+        return cls(units, None if regions is None else as_list(regions), layers is None)
 
     @property
     def sites(self) -> list[Site]:
         return list(dict.fromkeys(point.site for point in self.units))
+
+    def complete(self, site: str) -> bool:
+        """Whether the site's map will have all of its cells."""
+        return self.every_layer and site != "neuron" and (site == "head" or self.regions is None)
 
     def require_regions(self, paradigms: Sequence[Sequence[Design]]) -> None:
         known = dict.fromkeys(name for own in paradigms for d in own for name in d.regions)

@@ -29,10 +29,10 @@ class Plan:
     def require_work(self) -> None:
         if not self.paradigms:
             reason = self.skipped[0][-1]
-            crossed = any(word in reason for word in ("mirror", "target"))
+            crossed = reason.startswith("under the crossed")
             way_out = "pairs that go on after their edit, even by a full stop"
             raise DataError(
-                f"No pair can be patched (the first because {reason}): use "
+                f"No pair can be patched (as for the first, {reason}): use "
                 f"{'the design pair' if crossed else way_out}."
             )
 
@@ -71,10 +71,10 @@ def _paradigm(
         return design_crossed(pair, others[pair.pair_id], tokenizer, _couple(pair, others))
 
     if design != "pair":
-        designs, reasons = _each(pairs, crossed)
+        designs, reasons = _each(pairs, crossed, "crossed")
         if design or (designs and _few([pair for pair, _ in reasons], pairs, others)):
             return designs, reasons
-    return _each(pairs, lambda pair: design_pair(pair, tokenizer, _couple(pair, others)))
+    return _each(pairs, lambda pair: design_pair(pair, tokenizer, _couple(pair, others)), "pair")
 
 
 def _few(lost: list[Pair], pairs: list[Pair], others: dict[str, Pair]) -> bool:
@@ -87,12 +87,12 @@ def _couple(pair: Pair, others: dict[str, Pair]) -> str:
 
 
 def _each(
-    pairs: list[Pair], make: Callable[[Pair], Design]
+    pairs: list[Pair], make: Callable[[Pair], Design], name: DesignName
 ) -> tuple[list[Design], list[tuple[Pair, str]]]:
     designs, reasons = [], []
     for pair in pairs:
         try:
             designs.append(make(pair))
         except Unusable as reason:
-            reasons.append((pair, str(reason)))
+            reasons.append((pair, f"under the {name} design, {reason}"))
     return designs, reasons

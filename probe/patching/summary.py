@@ -15,16 +15,21 @@ MAP += ["estimator", "steps", "site", "along", "sample"]
 CELL = ["layer", "head", "neuron", "region"]
 KEY = [*MAP, *CELL]
 PAIR_COLUMNS = [*KEY, "pair_id", "couple", "base", "source", "patched", "exact", "rest", "unequal"]
-PAIR_COLUMNS += ["punctuation_only", "region_order"]
+PAIR_COLUMNS += ["punctuation_only", "split_target", "complete", "region_order"]
 EFFECT_COLUMNS = ["base", "source", "patched", "effect", "low", "high", "pairs"]
 EFFECT_COLUMNS += ["restored", "restored_low", "restored_high", "status", "preview"]
 
 PREVIEW_BELOW = 20
-# In nats. A gap between source and base that is smaller may be rounding.
-_SMALLEST_GAP = 1e-3
+# A gap that is smaller may be rounding: in nats, or as a share of a metric of the user's own.
+_SMALLEST_GAP, _SMALLEST_SHARE = 1e-3, 1e-4
 _GOOD_CORRELATION, _GOOD_ERROR = 0.9, 0.3
 
-_VALUES = [*EFFECT_COLUMNS, "rest", "unequal_pairs", "punctuation_pairs"]
+_COUNTS = {
+    "unequal_pairs": "unequal",
+    "punctuation_pairs": "punctuation_only",
+    "split_target_pairs": "split_target",
+}
+_VALUES = [*EFFECT_COLUMNS, "rest", *_COUNTS, "complete"]
 _VALUES += ["check_r", "check_error", "check_passed"]
 _TYPES = {"layer": "int64", "head": "Int64", "neuron": "Int64", "steps": "Int64"}
 
@@ -42,7 +47,7 @@ def summarise(per_pair: pd.DataFrame) -> pd.DataFrame:
         regions = sorted(
             group.groupby("region", sort=False), key=lambda r: r[1]["region_order"].mean()
         )
-        cells = pd.concat(_region(rows, shared["direction"]) for _, rows in regions)
+        cells = pd.concat(_region(rows) for _, rows in regions)
         tables.append(
             cells.sort_values(["layer", "head", "neuron"], kind="stable").assign(**shared)
         )
@@ -51,21 +56,22 @@ def summarise(per_pair: pd.DataFrame) -> pd.DataFrame:
 
 
 def effect_table(
-    base: Floats, source: Floats, patched: Floats, couples: ArrayLike, *, direction: str
+    base: Floats, source: Floats, patched: Floats, couples: ArrayLike, *, how: pd.Series
 ) -> pd.DataFrame:
     """A row for each column of `patched` (pair, patch). Intervals resample whole `couples`.
 
     effect = (mean patched - mean base) / (mean source - mean base). It is given only where the good
     side's lead has an interval above zero. `restored` is the numerator, toward the source's side.
+    `how` has the direction and the metric.
     """
-    sign = -1 if direction == "noising" else 1
+    sign, floor = -1 if how["direction"] == "noising" else 1, _floor(how["metric"], base, source)
     gap, gain = sign * (source - base), sign * (patched - base[:, None])
     resampled = resampled_means(np.column_stack([gap, gain]), couples)
     gaps, gains = resampled[:, :1], resampled[:, 1:]
     table = pd.DataFrame({"patched": patched.mean(0), "restored": gain.mean(0)})
     table[["restored_low", "restored_high"]] = np.quantile(gains, [0.025, 0.975], axis=0).T
-    if clear := np.quantile(gaps, 0.025) > _SMALLEST_GAP:
-        shares = gains / np.maximum(gaps, _SMALLEST_GAP)
+    if clear := np.quantile(gaps, 0.025) > floor:
+        shares = gains / np.maximum(gaps, floor)
         table["effect"] = table["restored"] / gap.mean()
         table[["low", "high"]] = np.quantile(shares, [0.025, 0.975], axis=0).T
     if len(np.unique(couples)) == 1:  # One unit has no spread, which is not the same as certainty.
@@ -77,20 +83,22 @@ def effect_table(
     return table.reindex(columns=EFFECT_COLUMNS)
 
 
-def _region(rows: pd.DataFrame, direction: str) -> pd.DataFrame:
+def _floor(metric: str, base: ArrayLike, source: ArrayLike) -> float:
+    size = float(np.abs(base).mean() + np.abs(source).mean()) / 2
+    return max(_SMALLEST_SHARE * size, 1e-30) if metric.startswith("custom:") else _SMALLEST_GAP
+
+
+def _region(rows: pd.DataFrame) -> pd.DataFrame:
     """A pair that defines a region does so in all of its cells."""
-    cells = rows.drop_duplicates(CELL)[CELL].reset_index(drop=True)
+    cells = rows.drop_duplicates(CELL)[[*CELL, "complete"]].reset_index(drop=True)
     rows = rows.dropna(subset="patched")
     pairs = rows.drop_duplicates("pair_id")
-    counts = {
-        "unequal_pairs": pairs["unequal"].sum(),
-        "punctuation_pairs": pairs["punctuation_only"].sum(),
-    }
+    counts = {name: pairs[column].sum() for name, column in _COUNTS.items()}
     if rows.empty:
         return cells.assign(pairs=0, preview=True, status="not defined", **counts)
     patched = rows["patched"].to_numpy(float).reshape(len(pairs), len(cells))
     base, source = (pairs[side].to_numpy(float) for side in ("base", "source"))
-    table = effect_table(base, source, patched, pairs["couple"].to_numpy(str), direction=direction)
+    table = effect_table(base, source, patched, pairs["couple"].to_numpy(str), how=rows.iloc[0])
     return cells.join(table).assign(rest=pairs["rest"].mean(), **counts)
 
 
@@ -101,8 +109,9 @@ def _agreement(group: pd.DataFrame) -> dict[str, Any]:
         return {}
     nats = checked[["patched", "exact"]].sub(checked["base"], axis=0)
     estimated, exact = nats.groupby([checked[c] for c in CELL], dropna=False).mean().to_numpy().T
+    floor = _floor(group["metric"].iloc[0], checked["base"], checked["source"])
     # Equal cells have no correlation, and those of a site that does nothing no relative error.
-    size = max(float(np.linalg.norm(exact)), _SMALLEST_GAP)
+    size = max(float(np.linalg.norm(exact)), floor)
     varies = estimated.std() > 0 and exact.std() > size / 100
     r = float(np.corrcoef(estimated, exact)[0, 1]) if varies else math.nan
     error = float(np.linalg.norm(estimated - exact)) / size

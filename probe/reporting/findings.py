@@ -29,7 +29,7 @@ LEGEND = (
 
 
 def findings(scores: Scores | None, probes: Probes | None, effects: Effects | None) -> pd.DataFrame:
-    """Of several analyses, this shows denoised resid; then the exact, largest and latest."""
+    """Of several analyses, this shows denoised resid; then the map of most merit."""
     tables = [
         *([scores.accuracy("paradigm")] if scores else []),
         *([_probing(probes)] if probes else []),
@@ -85,6 +85,6 @@ def _patching(effects: Effects) -> pd.DataFrame:
         how = [found.site, found.way, *["along a direction"] * found.along]
         return [word for word in how if word not in ("resid", "denoising")]
 
-    ranked = sorted(maps(effects.frame), key=lambda m: (-len(unusual(m)), m.exact, m.pairs))
+    ranked = sorted(maps(effects.frame), key=lambda m: (-len(unusual(m)), m.merit))
     rows = [(m.suite, m.paradigm, ": ".join([*unusual(m), m.finding])) for m in ranked]
     return pd.DataFrame(rows, columns=[*_KEY, "patching"])

@@ -38,7 +38,9 @@ def draw_maps(figure: Figure, maps: Sequence[EffectMap]) -> None:
 
 
 def draw_faithfulness(figure: Figure, table: pd.DataFrame) -> None:
-    for axes, rows in _panels(figure, table, PANEL, "{sites}, {direction}"):
+    for axes, rows in _panels(
+        figure, table, PANEL, "{sites}, {direction}, {intervention}\n{metric}"
+    ):
         shares = (rows["status"] == "share").all()
         columns = (
             ["effect", "low", "high"] if shares else ["restored", "restored_low", "restored_high"]
@@ -70,7 +72,8 @@ def draw_overlap(figure: Figure, table: pd.DataFrame) -> None:
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
     axes.set_yticks(range(len(own)), names, parse_math=False, fontsize=8)
     axes.set_xticks(range(len(own)), names, parse_math=False, fontsize=8, rotation=45, ha="right")
-    title = f"Top {k} at {table['site'].iloc[0]} in common; {table['expected'].max():.1f} by chance"
+    title = f"Top {k} of {table['components'].iloc[0]} at {table['site'].iloc[0]} in common"
+    title += f"; {table['expected'].max():.1f} by chance"
     title += "\nDiagonal: two halves of the pairs"
     figure.suptitle(title + (". *No finding" if own["caution"].any() else ""), fontsize=9)
 

@@ -50,6 +50,26 @@ def test_a_causal_target_of_several_tokens_after_a_longer_cue(causal):
     assert own["base"].iloc[0] == pytest.approx(expected(0, {}), abs=1e-4)
 
 
+def test_blockwise_attribution_follows_a_causal_targets_later_tokens(causal):
+    suite = couple("那{}说{}。", "哥姐", ["我们的", "他也是"])
+    exact = probe.patch(causal[0], suite, layers=0)
+    estimated = probe.patch(causal[0], suite, layers=0, method="attribution", steps=40)
+    np.testing.assert_allclose(estimated.per_pair["patched"], exact.per_pair["patched"], atol=0.02)
+    assert "(targets of several tokens)" in repr(exact)
+
+
+def test_a_lone_space_before_a_causal_target_is_patched(tiny_model):
+    model, suite = tiny_model("gpt2"), couple("I know {} saw {}today.", ["who", "that"], ["", "~ "])
+    cells = probe.patch(model, couple("I know {} {}", ["who", "that"], "~^"), layers=3).per_pair
+    assert list(cells["region"].unique()) == ["prefix", "cue", "between", "all"]
+    whole = cells.query("region == 'all'")
+    np.testing.assert_allclose(whole["patched"], whole["source"], atol=1e-4)
+    denoised, noised = (
+        probe.patch(model, suite, direction=d).frame for d in ("denoising", "noising")
+    )
+    np.testing.assert_allclose(denoised["restored"], noised["restored"], atol=1e-4)
+
+
 def test_a_masked_target_is_filled_left_to_right(fresh, tiny_model):
     module, tokenizer = fresh("bert")
     effects = probe.patch(tiny_model("bert"), couple("{1}说{0}。", "哥姐", ["我们", "他"]))
@@ -116,7 +136,9 @@ def test_a_design_can_be_overridden_and_pairs_left_out_are_counted(tiny_model, s
     model, suite = tiny_model("bert"), small_suite["anaphor_gender"]
     assert set(probe.patch(model, suite[:2], design="pair", layers=0).frame["design"]) == {"pair"}
     odd = probe.patch(model, suite.sample(3), layers=0)
-    assert list(odd.skipped["reason"]) == ["its mirror is not among the pairs given"]
+    assert list(odd.skipped["reason"]) == [
+        "under the crossed design, its mirror is not among the pairs given"
+    ]
     sampled = probe.patch(model, suite, patch_sample=3, layers=0)
     assert sampled.skipped.empty and cell(sampled, "all", 0)[["design", "pairs"]].tolist() == [
         "crossed",

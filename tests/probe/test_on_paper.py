@@ -89,6 +89,29 @@ def test_a_metric_of_ones_own(model, suite, direction):
     assert good == pytest.approx(0, abs=1e-6) and bad < -1e-3 and row.effect == pytest.approx(1)
 
 
+def test_a_narrow_map_says_so_and_does_not_displace_a_wide_one(model, suite, tmp_path):
+    assert "between 1–2 (of the cells patched)" in repr(
+        probe.patch(model, suite, regions="between")
+    )
+    assert "no single region was patched" in repr(probe.patch(model, suite, regions="all"))
+    probe.patch(model, suite, method="attribution", out=tmp_path)
+    wide = probe.open_run(tmp_path).frame["patching"].item()
+    for pairs in (4, None):
+        probe.patch(model, suite, layers=1, patch_sample=pairs, out=tmp_path)
+    assert probe.open_run(tmp_path).frame["patching"].item() == wide and wide.startswith("cue 0")
+
+
+def test_metrics_of_one_name_and_any_size_stay_apart(model, suite, tmp_path):
+    for scale in (1, 1e-6):
+        probe.patch(
+            model,
+            suite[:4],
+            metric=lambda p, s=scale: s * (p.log_probs * p.weights).sum(-1),
+            out=tmp_path,
+        )
+    close(effects_at(probe.open_run(tmp_path).effects, "resid", "cue"), [1, 0.5, 0] * 2)
+
+
 def test_the_faithfulness_curve(model, suite):
     found = probe.faithfulness(model, suite)
     top, drawn = (found.frame.query("chosen == @name") for name in ("top", "random"))
