@@ -19,9 +19,9 @@ import pandas as pd
 import probe
 
 BERT, GPT2 = "google-bert/bert-base-chinese", "openai-community/gpt2"
-EVERY = ["plain", "relp", "integrated", "blockwise"]
+EVERY = ["plain", "relp", "integrated", "odds", "blended"]
 # Where BERT's tokens do not line up, `integrated` costs more than exact patching.
-DEFAULTS = ["plain", "blockwise"]
+CHEAP = ["plain", "odds", "blended"]
 # Model, suite, paradigm, pairs, whether their regions have equal numbers of tokens, and estimators.
 CASES = [
     (GPT2, "en", "agreement_preposition", 20, True, EVERY),
@@ -30,8 +30,8 @@ CASES = [
     (BERT, "zh", "ba_bei_roles", 10, True, EVERY),
     (BERT, "zhoblimp", "anaphor_gender_agreement", 4, True, EVERY),
     (BERT, "climp", "ba_construction", 4, True, EVERY),
-    (BERT, "zhoblimp", "BA_negation", 3, True, DEFAULTS),
-    (BERT, "zhoblimp", "BA_deletion", 3, False, DEFAULTS),
+    (BERT, "zhoblimp", "BA_negation", 3, True, CHEAP),
+    (BERT, "zhoblimp", "BA_deletion", 3, False, CHEAP),
     ("EleutherAI/pythia-70m", "zhoblimp", "anaphor_gender_agreement", 10, False, EVERY),
 ]
 PLACES: list[dict[str, Any]] = [

@@ -58,7 +58,7 @@ def test_the_probe_controls(model_folder, tmp_path, monkeypatch, capsys):
 
 
 def test_the_comparison_of_estimators(model_folder, tmp_path, monkeypatch, capsys):
-    case = str(model_folder("bert")), "zh", "anaphor_gender", 2, True, ["blockwise"]
+    case = str(model_folder("bert")), "zh", "anaphor_gender", 2, True, ["blended"]
     monkeypatch.setattr(attribution, "CASES", [case])
     monkeypatch.setattr(sys, "argv", ["script", str(tmp_path)])
     attribution.main()

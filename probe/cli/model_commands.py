@@ -48,13 +48,13 @@ def study(
 ) -> None:
     """Score, cache, probe, patch and report.
 
-    Without --data this is a first look at six built-in anaphor and ba paradigms: of each it caches 100 pairs, scores 20 and patches 4. With --data it patches 20 a paradigm, and with --data or --sample it scores all that it caches.
+    Without --data this is a first look at six built-in anaphor and ba paradigms: of each it caches 100 pairs, and scores and patches 20. With --data or --sample it scores all that it caches.
     """  # noqa: E501 (a line break would show in the help)
     if not data:
         paradigms = paradigms if paradigms or phenomena else _FIRST_LOOK
         if sample is None:
             sample, score_sample = 100, _or(score_sample, 20)
-    patch_sample = _or(patch_sample, 20 if data else 4)
+    patch_sample = _or(patch_sample, 20)
     reading = o.reading(encoding, layout, columns, sheet, progress)
     suite = probe.load_suite(
         data or "zh", paradigms=paradigms, phenomena=phenomena, sample=sample, seed=seed, **reading
@@ -141,7 +141,7 @@ def patch(
     method: o.Method = "exact",
     estimator: Annotated[
         str | None,
-        typer.Option(help="blockwise, integrated, plain or relp. Unset: by site."),
+        typer.Option(help="plain, relp, integrated, odds or blended."),
     ] = None,
     sites: o.Sites = None,
     layers: o.Layers = None,

@@ -5,9 +5,11 @@
 the two sides align token for token, and otherwise over the aligned activations of each patched
 layer in turn, which costs far more.
 
-`blockwise` is ours. A blend of two words' embeddings is soon taken for one or the other, so a few
-steps along it can miss the change. It integrates each block's Jacobian instead, along the straight
-line from the base's input of that block to the donor's, and chains those means.
+`odds` and `blended` are ours. The first is `plain`, taken of a token's log-odds and turned back.
+The second mixes that with a blockwise estimate, which integrates each block's Jacobian along the
+straight line from the base's input of that block to the donor's, and chains those means. A few
+steps along the embeddings can miss the change, since a blend of two words is soon taken for one of
+them.
 """
 
 from collections import defaultdict
@@ -25,46 +27,72 @@ from activations.models.network import Gradients
 from activations.sites import Point
 from paradigms.regions import ALL
 from probe.patching.design import Cell, Moves
+from probe.patching.odds import from_odds, to_odds
 from probe.patching.unpatched import EMBEDDINGS, Unpatched
 
-Estimator = Literal["blockwise", "integrated", "plain", "relp"]
+Estimator = Literal["plain", "relp", "integrated", "odds", "blended"]
 
 
 def paths(estimator: Estimator | None, blocks: int) -> list[Point]:
     """Where an estimator moves the base toward the donor."""
-    return [Point("resid", layer) for layer in range(blocks + 1 if estimator == "blockwise" else 1)]
+    return [Point("resid", layer) for layer in range(blocks + 1 if estimator == "blended" else 1)]
 
 
 def attribute(
     runs: Unpatched, cells: Sequence[Cell], *, estimator: Estimator, steps: int
 ) -> Tensor:
-    """The estimated change in each run's metric, with axes (run, cell).
+    """Estimated changes in each run's metric, with axes (run, estimate, cell), for `combine`.
 
     `runs` must hold the cells' points, and those of `paths`.
     """
+    kinds = ["odds", "blockwise"] if estimator == "blended" else [estimator]
+    return torch.stack([_estimate(runs, cells, kind, steps) for kind in kinds], dim=1)
+
+
+def combine(estimates: Tensor, gap: float) -> Tensor:
+    """From a pair's estimates, with axes (estimate, cell), to one for each cell.
+
+    A cell of small effect leaves the model near the base, where the first estimate holds. One that
+    closes the gap takes it all the way, as the blockwise estimate supposes.
+    """
+    weight = (estimates[-1].abs() / max(abs(gap), 1e-30)).clamp(max=1).sqrt()
+    return torch.lerp(estimates[0], estimates[-1], weight)
+
+
+def _estimate(runs: Unpatched, cells: Sequence[Cell], kind: str, steps: int) -> Tensor:
     columns = defaultdict(list)
     for column, cell in enumerate(cells):
         columns[cell.point, cell.region].append(column)
     points = list(dict.fromkeys(cell.point for cell in cells))
     changes = torch.zeros(len(runs.runs), len(cells), dtype=torch.float64)
-    for indices, gradients in _gradients(runs, points, estimator, steps):
+    for indices, gradients in _gradients(runs, points, kind, steps):
         for (point, _), own in columns.items():
             if point in gradients:
                 products = _products(runs, indices, cells[own[0]], gradients[point])
                 units = [cells[column].unit or 0 for column in own]
                 changes[torch.tensor(indices)[:, None], own] = products[:, units]
-    return changes
+    return from_odds(runs, changes) if kind in ("odds", "blockwise") else changes
 
 
 def _gradients(
-    runs: Unpatched, points: list[Point], estimator: Estimator, steps: int
+    runs: Unpatched, points: list[Point], kind: str, steps: int
 ) -> Iterator[tuple[list[int], dict[Point, Tensor]]]:
     """Some of the runs, and their gradients at some of the points."""
     every = list(range(len(runs.runs)))
-    if estimator == "blockwise":
+    if kind == "blockwise":
         yield every, _blockwise(runs, every, points, steps)
-    elif estimator != "integrated":
-        yield every, _at(runs, every, points, {}, "relevance" if estimator == "relp" else True)
+    elif kind != "integrated":
+        yield (
+            every,
+            _at(
+                runs,
+                every,
+                points,
+                {},
+                "relevance" if kind == "relp" else True,
+                odds=kind == "odds",
+            ),
+        )
     else:
         if aligned := [index for index in every if runs.runs[index].token_for_token]:
             yield aligned, _integrated(runs, aligned, EMBEDDINGS, points, steps)
@@ -94,12 +122,10 @@ def _blockwise(
         return rearrange(held, "step run token width -> (step run) token width")
 
     first = min(point.layer for point in points)
-    hooks: dict[Point, Hook] = {
-        p: partial(tied, p) for p in paths("blockwise", runs.blocks)[first:]
-    }
+    hooks: dict[Point, Hook] = {p: partial(tied, p) for p in paths("blended", runs.blocks)[first:]}
     return {
         point: reduce(gradient, "(step run) token width -> run token width", "mean", step=steps)
-        for point, gradient in _at(runs, indices * steps, points, hooks, True).items()
+        for point, gradient in _at(runs, indices * steps, points, hooks, True, odds=True).items()
     }
 
 
@@ -125,6 +151,8 @@ def _at(
     points: list[Point],
     hooks: Mapping[Point, Hook],
     gradients: Gradients,
+    *,
+    odds: bool = False,
 ) -> dict[Point, Tensor]:
     """A point's gradient is that of a zero which is added there, after its hook if it has one."""
     zeros: dict[Point, Tensor] = {}
@@ -136,8 +164,9 @@ def _at(
     # A caller's autocast would otherwise reach the backward pass.
     with torch.enable_grad(), full_precision(runs.network.device):
         adding = {point: partial(add, point) for point in points}
-        metric = runs.rerun(indices, {**hooks, **adding}, gradients=gradients).sum()
-        found = torch.autograd.grad(metric, [zeros[point] for point in points])
+        metric = runs.rerun(indices, {**hooks, **adding}, gradients=gradients)
+        metric = to_odds(runs, indices, metric) if odds else metric
+        found = torch.autograd.grad(metric.sum(), [zeros[point] for point in points])
     return dict(zip(points, found, strict=True))
 
 

@@ -121,7 +121,7 @@ class PatchingJob:
         for cell in self.places.cells(designs):
             parts[self._options.estimator_at(cell.point.site)].append(cell)
         for estimator, cells in parts.items():
-            steps = self._options.steps if estimator in ("blockwise", "integrated") else 0
+            steps = self._options.steps if estimator in ("blended", "integrated") else 0
             yield replace(exact, estimator=estimator, steps=steps), cells
 
     def _paradigm(

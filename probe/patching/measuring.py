@@ -15,7 +15,7 @@ from activations.models.model import Model
 from activations.passes.batching import chunks
 from activations.sites import Point
 from probe.journal import Journal
-from probe.patching.attribution import Estimator, attribute, paths
+from probe.patching.attribution import Estimator, attribute, combine, paths
 from probe.patching.design import Design, Patch
 from probe.patching.exact import patch_exactly
 from probe.patching.metrics import OwnMetric
@@ -77,7 +77,7 @@ class Measurer:
     @property
     def _tokens(self) -> int:
         """A quarter of a scoring batch or less, since activations and gradients are all kept."""
-        copies = self.steps if self.estimator == "blockwise" else 1
+        copies = self.steps if self.estimator == "blended" else 1
         return self.model.network.budget.tokens // max(4, 2 * copies)
 
     def _groups(
@@ -113,7 +113,7 @@ class Measurer:
             elif self.estimator == "integrated":
                 passes = 2 * self.steps * (1 if run.token_for_token else sum(share.values()))
             else:
-                passes = 2 * max(1, self.steps)
+                passes = 2 + 2 * self.steps
             total += (passes + 2) * len(run.base)
         return total
 
@@ -127,12 +127,14 @@ class Measurer:
         parts = []
         for batch in chunks(runs, size):
             ready = Unpatched(self.model.network, batch, points, metric=self.metric, means=means)
-            changes = self._changes(ready, patches)
+            changes = self._changes(ready, patches).flatten(1)
             parts.append(torch.column_stack([ready.source_metrics, ready.base_metrics, changes]))
         table, found = torch.cat(parts), []
         bounds = pairwise([0, *accumulate(len(design.runs) for design in designs)])
         for design, (start, stop) in zip(designs, bounds, strict=True):
-            source, base, *totals = table[start:stop].sum(0).tolist()
+            sums = table[start:stop].sum(0)
+            source, base = sums[:2].tolist()
+            totals = combine(sums[2:].view(-1, len(patches)), source - base).tolist()
             check_finite(design.pair.label, [source, base, *totals])
             defined = {region for region in design.regions if design.defines(region)}
             patched = [

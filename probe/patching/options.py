@@ -16,11 +16,11 @@ Intervention = Literal["interchange", "mean", "resample"]
 STEPS = 5
 # Chosen by their agreement with exact patching, which docs/patching.md gives.
 ESTIMATORS: dict[Site, Estimator] = {
-    "resid": "blockwise",
-    "attn": "plain",
-    "mlp": "blockwise",
-    "head": "plain",
-    "neuron": "plain",
+    "resid": "blended",
+    "attn": "odds",
+    "mlp": "blended",
+    "head": "odds",
+    "neuron": "odds",
 }
 
 

@@ -39,7 +39,7 @@ class Unpatched:
         metric: OwnMetric | None = None,
         means: Mapping[Point, Tensor] | None = None,
     ) -> None:
-        self.network, self.runs, self._metric = network, runs, metric
+        self.network, self.runs, self.metric = network, runs, metric
         self.blocks = network.architecture.blocks
         self._good: dict[int, Tensor] = {}
         wanted = set(points)
@@ -59,7 +59,7 @@ class Unpatched:
         """How many of the runs go into one pass."""
         tokens = max(len(ids or ()) for r in self.runs for ids in (r.source, r.base, r.donor))
         slots = max(len(run.reads) for run in self.runs)
-        kept = 4 * self.network.vocabulary if self._metric else 0
+        kept = 4 * self.network.vocabulary if self.metric else 0
         return self.network.budget.count(tokens=tokens, slots=slots, kept=kept)
 
     def start_of(self, point: Point) -> int:
@@ -84,7 +84,7 @@ class Unpatched:
             {**hooks, start: lambda _: then(resid)},
             start=start.layer,
             gradients=gradients,
-            whole=self._metric is not None,
+            whole=self.metric is not None,
         )
         with torch.set_grad_enabled(bool(gradients)):
             return self._sums(values, rows, indices, "base")
@@ -97,20 +97,20 @@ class Unpatched:
 
     def _sums(self, values: Tensor, rows: Rows, indices: Sequence[int], side: str) -> Tensor:
         runs = [self.runs[index] for index in indices]
-        if self._metric is None:
+        if self.metric is None:
             return weighted_sums(values, runs)
         if any(index not in self._good for index in indices):
             counts = [len({getattr(read, side) for read in run.reads}) for run in runs]
             self._good.update(zip(indices, values.split(counts), strict=True))
         good = torch.cat([self._good[index] for index in indices])
-        return own_sums(self._metric, values, rows, runs, good)
+        return own_sums(self.metric, values, rows, runs, good)
 
     def _observe(self, side: str, points: set[Point]) -> _Side:
         metrics, kept = [torch.zeros(0, dtype=torch.float64)], defaultdict(list)
         longest = max(len(getattr(run, side)) for run in self.runs)
         for indices in chunks(range(len(self.runs)), self.size):
             rows = self._rows(indices, side)
-            values, seen = self.network.observe(rows, points, whole=self._metric is not None)
+            values, seen = self.network.observe(rows, points, whole=self.metric is not None)
             if side != "donor":
                 metrics.append(self._sums(values, rows, indices, side).detach())
             for point, value in seen.items():

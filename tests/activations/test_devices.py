@@ -94,7 +94,7 @@ def test_scoring_backs_off_when_memory_runs_out(
 @pytest.mark.parametrize("method", ["exact", "attribution"])
 def test_patching_backs_off_when_memory_runs_out(tiny_model, edits, backend, method, monkeypatch):
     model = tiny_model("bert", backend)
-    options = {"method": method, "layers": [1], "steps": 1}
+    options = {"method": method, "layers": [1]} | ({"steps": 1} if method != "exact" else {})
     expected = probe.patch(model, edits["longer"], **options).frame["patched"]
     failed = short_of_memory(model, monkeypatch, most=100)
     found = probe.patch(model, edits["longer"], **options).frame["patched"]

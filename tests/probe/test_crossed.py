@@ -50,7 +50,7 @@ def test_a_causal_target_of_several_tokens_after_a_longer_cue(causal):
     assert own["base"].iloc[0] == pytest.approx(expected(0, {}), abs=1e-4)
 
 
-def test_blockwise_attribution_follows_a_causal_targets_later_tokens(causal):
+def test_blended_attribution_follows_a_causal_targets_later_tokens(causal):
     suite = couple("那{}说{}。", "哥姐", ["我们的", "他也是"])
     exact = probe.patch(causal[0], suite, layers=0)
     estimated = probe.patch(causal[0], suite, layers=0, method="attribution", steps=40)

@@ -34,7 +34,7 @@ def close(found, expected):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("direction", ["denoising", "noising"])
-@pytest.mark.parametrize("estimator", [None, "plain", "relp", "integrated", "blockwise"])
+@pytest.mark.parametrize("estimator", [None, "plain", "relp", "integrated", "odds", "blended"])
 def test_the_effects(suite, backend, direction, estimator):
     options = {"method": "attribution", "estimator": estimator} if estimator else {}
     sites = ["resid", "head", "attn", "mlp"]

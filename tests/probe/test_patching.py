@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,9 +7,10 @@ import torch
 
 import probe
 from probe import PairprobeError, PairprobeWarning
-from probe.patching.design import Run
+from probe.patching.design import Read, Run
 from probe.patching.holding_out import hold_out
 from probe.patching.maps import maps
+from probe.patching.odds import from_odds
 from probe.patching.summary import summarise
 from tests import tiny
 
@@ -166,6 +169,13 @@ def test_plain_attribution_is_the_derivative_of_a_partial_patch(
     np.testing.assert_allclose(estimated.frame["restored"], slope, atol=1e-3, rtol=1e-3)
 
 
+def test_a_change_in_log_odds_is_turned_back_into_log_probability():
+    run = Run.of((0, 1), (0, 2), [Read(1, 1, 5)], {"edit": ([1], [1])}, causal=False)
+    runs = SimpleNamespace(runs=[run], metric=None, base_metrics=torch.tensor([0.5]).double().log())
+    changes = from_odds(runs, torch.tensor([[0, np.log(3), -np.log(3)]]))
+    np.testing.assert_allclose((runs.base_metrics + changes[0]).exp(), [0.5, 0.75, 0.25], atol=2e-3)
+
+
 def test_a_neuron_equals_patching_by_hand(fresh, tiny_model):
     module, tokenizer = fresh("gpt2")
     pair = "We see a cat here.", "We see a cap here."
@@ -229,10 +239,10 @@ def test_interchange_and_erasure_take_any_paradigm(tiny_model, architecture):
 
 @pytest.mark.parametrize("architecture", ["gpt2", "bert"])
 @pytest.mark.filterwarnings("ignore:Attribution for")
-def test_blockwise_attribution_adds_up_over_every_layer(tiny_model, architecture):
+def test_blended_attribution_adds_up_over_every_layer(tiny_model, architecture):
     model, suite = tiny_model(architecture), [("We see a cat here.", "We see a car here.")]
     cells = probe.patch(model, suite, method="attribution", steps=40, regions="all").frame
-    assert set(cells["estimator"]) == {"blockwise"}
+    assert set(cells["estimator"]) == {"blended"}
     np.testing.assert_allclose(cells["patched"], cells["source"], atol=2e-3)
     assert (cells["source"] - cells["base"]).abs().min() > 0.01
 
