@@ -1,6 +1,6 @@
 """Find a direction of each kind, at one layer, from the last token of a region."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -8,22 +8,21 @@ from typing import Literal, get_args
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from activations.models.model import Model
 from activations.sites import Point
 from probe.interventions.classes import Classes
-from probe.interventions.das import fit_das
+from probe.interventions.das import Items, fit_das
 from probe.patching.design import Cell, Design, Run
 from probe.patching.unpatched import Unpatched
-from probe.probing.learners import linear
-from probe.probing.targets import Problem
 
 Kind = Literal["whole", "mean_difference", "probe", "das", "random"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-# The kinds that are a linear probe of two classes, and which.
-BY_CLASS = {"mean_difference": "mean_difference", "probe": "logistic"}
+# The kinds that need two classes.
+BY_CLASS = ("mean_difference", "probe")
 
 
 class LastTokens:
@@ -46,41 +45,53 @@ class Fitting(LastTokens):
     def __init__(self, model: Model, designs: Sequence[Design], point: Point) -> None:
         super().__init__(model, [_wanted_only(design) for design in designs], point)
 
-    def direction(
-        self, kind: Kind, cell: Cell, classes: Classes, *, steps: int, seed: int
-    ) -> Tensor | None:
-        """A unit vector; None for the whole; zero where source and base give nothing to fit."""
+    def directions(
+        self, kind: Kind, cells: Sequence[Cell], classes: Classes, *, steps: int, seed: int
+    ) -> Mapping[Cell, Tensor | None]:
+        """Unit vectors; None for the whole; zero where source and base give nothing to fit."""
         if kind == "whole":
-            return None
+            return dict.fromkeys(cells)
+        width = self.model.network.widths([self._point])[self._point]
         if kind == "random":
-            width = self.model.network.widths([cell.point])[cell.point]
-            return normalize(
-                torch.randn(width, generator=torch.Generator().manual_seed(seed)), dim=0
-            )
-        runs = self.runs
-        live = [
-            [n for n in item if runs.runs[n].effective(cell, blocks=runs.blocks)]
-            for item in self.items
-        ]
-        rows = [index for item in live for index in item]
+            drawn = torch.randn(width, generator=torch.Generator().manual_seed(seed))
+            return dict.fromkeys(cells, normalize(drawn, dim=0))
+        found = dict.fromkeys(cells, torch.zeros(width))
+        live = {cell: self._live(cell) for cell in cells}
+        live = {c: own for c, own in live.items() if not torch.equal(*self._vectors(c, own))}
+        if kind != "das":
+            return found | {c: self._linear(kind, c, own, classes) for c, own in live.items()}
+        items = {cell: [item for item in own if item] for cell, own in live.items()}
+        return found | (fit_das(self.runs, items, steps=steps, seed=seed) if items else {})
+
+    def _live(self, cell: Cell) -> Items:
+        runs, blocks = self.runs.runs, self.model.layers
+        return [[n for n in item if runs[n].effective(cell, blocks=blocks)] for item in self.items]
+
+    def _vectors(self, cell: Cell, items: Items) -> tuple[Tensor, Tensor]:
+        """The source's and the base's, with a row for each run."""
+        runs, rows = self.runs, [index for item in items for index in item]
         moves = [move for n in rows for move in runs.runs[n].moves[cell.region].items()]
-        base = runs.base[cell.point][rows, [place for place, _ in moves]]
-        source = runs.donor[cell.point][rows, [origin for _, origin in moves]]
-        if torch.equal(source, base):
-            return torch.zeros(base.shape[-1])
-        if kind == "das":
-            return fit_das(runs, [item for item in live if item], cell, steps=steps, seed=seed)
-        names = [
-            both[side]
-            for side in (0, 1)
-            for both, item in zip(classes, live, strict=True)
-            for _ in item
-        ]
-        labels, every = np.unique(names, return_inverse=True)[1], np.arange(len(names))
-        learner = linear(BY_CLASS[kind], sparsity=None, device=str(self.model.device))
-        features = torch.cat([source, base]).float().cpu().numpy()
-        [fitted] = learner.fit(features, [Problem(labels, every, every)], 2)
-        return normalize(torch.tensor(fitted.weights[1]), dim=0)
+        return (
+            runs.donor[cell.point][rows, [origin for _, origin in moves]],
+            runs.base[cell.point][rows, [place for place, _ in moves]],
+        )
+
+    def _linear(self, kind: Kind, cell: Cell, items: Items, classes: Classes) -> Tensor:
+        by_run = [both for both, item in zip(classes, items, strict=True) for _ in item]
+        labels = np.unique(np.transpose(by_run).ravel(), return_inverse=True)[1]
+        features = torch.cat(self._vectors(cell, items)).cpu().double().numpy()
+        if kind == "mean_difference":
+            weights = features[labels == 1].mean(0) - features[labels == 0].mean(0)
+        else:
+            # One scale for all: a direction is patched in raw units, where a standardised probe
+            # points along the dimensions that vary least.
+            features -= features.mean(0)
+            weights = (
+                LogisticRegression(C=0.1, max_iter=2000)
+                .fit(features / features.std(), labels)
+                .coef_[0]
+            )
+        return normalize(torch.tensor(weights), dim=0)
 
 
 def _at_last_tokens(run: Run) -> Run:

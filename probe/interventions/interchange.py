@@ -141,8 +141,7 @@ class _Task:
         test = LastTokens(self.model, [*map(pick, self.split.test)], point)
         classes = [self.classes[index] for index in self.split.train]
 
-        def score(cell: Cell, kind: Kind) -> list[float]:
-            vector = train.direction(kind, cell, classes, steps=self.steps, seed=self.seed)
+        def score(cell: Cell, vector: torch.Tensor | None) -> list[float]:
             changes = patch_exactly(test.runs, [(cell,)], vector)[:, 0]
             check_finite(test.designs[0].pair.label, changes.tolist())
             return [
@@ -150,7 +149,9 @@ class _Task:
                 for design, own in zip(test.designs, test.items, strict=True)
             ]
 
-        return [[score(cell, kind) for kind in self.kinds] for cell in cells]
+        how = {"steps": self.steps, "seed": self.seed}
+        found = [train.directions(kind, cells, classes, **how) for kind in self.kinds]
+        return [[score(cell, vectors[cell]) for vectors in found] for cell in cells]
 
 
 def _estimate(values: NDArray[np.float64], split: HeldOut) -> dict[str, Any]:

@@ -147,6 +147,7 @@ def test_directions(model, suite):
     assert (true.loc["das"] > 0.9 * true.loc["whole"]).all() and (
         true.loc["random"].abs() < 1
     ).all()
+    assert (true.loc["probe"] > 0.8 * true.loc["whole"]).all()
     close(found.frame.query("task == 'control'")["score"], 0)
     overall = found.overall.set_index("direction")
     close(overall.loc["whole", ["score", "control", "selectivity"]], [GAP / 2, 0, GAP / 2])
