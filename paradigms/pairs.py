@@ -112,6 +112,8 @@ class Pair:
 
 def _as_span(bounds: Any) -> tuple[int, int]:
     start, end = bounds
+    if any(float(bound) % 1 != 0 for bound in (start, end)):  # Infinity and NaN too.
+        raise ValueError
     return int(start), int(end)
 
 

@@ -16,7 +16,7 @@ def classes_of(designs: Sequence[Design]) -> Classes:
     """
     if designs[0].name == "pair":
         return [("good", "bad")] * len(designs)
-    for name in designs[0].pair.features:
+    for name in sorted(designs[0].pair.features):
         values = [design.pair.features.get(name, ("",))[0] for design in designs]
         couples = {(design.couple, value) for design, value in zip(designs, values, strict=True)}
         if len(both := set(values)) == 2 and "" not in both and len(couples) == len(designs):

@@ -73,3 +73,10 @@ def test_regions_cover_both_sentences_and_only_the_edit_differs(good, bad):
 def test_a_users_regions_are_checked(regions, message):
     with pytest.raises(PairprobeError, match=message):
         Pair(sentence_good="他来", sentence_bad="它来", regions=tuple(Region(*r) for r in regions))
+
+
+@pytest.mark.parametrize("end", [float("inf"), float("nan"), 1.5])
+def test_a_span_is_of_whole_numbers(end):
+    regions = [{"name": "word", "good": [0, end], "bad": [0, 1]}]
+    with pytest.raises(PairprobeError, match="Regions must be"):
+        load_suite([{"good": "a", "bad": "b", "regions": regions}])
