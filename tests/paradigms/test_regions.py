@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from probe import Pair, PairprobeError, Region
+from probe import Pair, PairprobeError, Region, load_suite
 
 
 def texts(good, bad):

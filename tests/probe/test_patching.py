@@ -308,7 +308,7 @@ def test_an_effect_is_a_ratio_of_means(made_up):
     frame = made_up([1, 9] * 10, [1, 1] * 10)
     row = frame.query("region == 'edit'").iloc[0]
     assert row.effect == pytest.approx(0.2) and 0.13 < row.low < 0.2 < row.high < 0.35
-    assert maps(frame)[0].finding == "edit 0"
+    assert maps(frame)[0].finding == "edit 0 (of the cells patched)"
     assert maps(made_up([1] * 19, [1] * 19))[0].finding == "preview (19 pairs)"
 
 
