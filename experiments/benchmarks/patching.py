@@ -46,7 +46,9 @@ def _against_transformer_lens(model: probe.Model, suite: probe.Suite, repeats: i
     from transformer_lens.patching import get_act_patch_resid_pre
 
     bridge = TransformerBridge.boot_transformers(GPT2, device=str(model.device))
-    words = bridge.tokenizer([pair.sentence_good for pair in suite])["input_ids"]
+    words = bridge.tokenizer([pair.sentence_good for pair in suite], add_special_tokens=False)[
+        "input_ids"
+    ]
     ids = torch.tensor(
         [[bridge.tokenizer.eos_token_id, *own] for own in words], device=model.device
     )

@@ -93,6 +93,7 @@ class EffectMap:
         flags = {
             "punctuation": "measured on punctuation",
             "split_target": "targets of several tokens",
+            "unequal": "unequal lengths: early layers may show only a shift of position",
         }
         raised = [
             text for name, text in flags.items() if self._whole[f"{name}_pairs"] * 2 > self.pairs

@@ -34,6 +34,8 @@ def test_a_causal_target_of_several_tokens_after_a_longer_cue(causal):
         list(own["region"].unique()) == ["prefix", "cue", "between", "all"] and own["unequal"].all()
     )
 
+    assert "shift of position" in repr(effects)
+
     def expected(layer, moves):
         values = []
         for target in ("我们", "他"):

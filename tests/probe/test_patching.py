@@ -285,7 +285,7 @@ def test_attribution_carries_its_check_and_warns_when_it_fails(
 @pytest.fixture(scope="module")
 def made_up(tiny_model, edits):
     """Summarise pairs with the given gaps, of which `edit` restores the given nats at layer 0."""
-    cells = probe.patch(tiny_model("gpt2"), edits[:1], layers=[0]).per_pair
+    cells = probe.patch(tiny_model("gpt2"), edits[:1], layers=[0]).per_pair.assign(unequal=False)
 
     def make(gaps, restored):
         return summarise(
@@ -308,7 +308,7 @@ def test_an_effect_is_a_ratio_of_means(made_up):
     frame = made_up([1, 9] * 10, [1, 1] * 10)
     row = frame.query("region == 'edit'").iloc[0]
     assert row.effect == pytest.approx(0.2) and 0.13 < row.low < 0.2 < row.high < 0.35
-    assert maps(frame)[0].finding == "edit 0 (of the cells patched)"
+    assert maps(frame)[0].finding.startswith("edit 0 (of the cells patched)")
     assert maps(made_up([1] * 19, [1] * 19))[0].finding == "preview (19 pairs)"
 
 
