@@ -14,6 +14,11 @@ BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 Hook = Callable[[Tensor], Tensor]
 
 
+def instead(value: Tensor) -> Hook:
+    """A hook that puts in a copy of `value`."""
+    return lambda _: value.clone()
+
+
 class Backend(Protocol):
     def logits(self, inputs: Mapping[str, Tensor], hooks: Sequence[tuple[Tap, Hook]]) -> Tensor:
         """Run the model on `inputs`. `hooks` are in execution order, and last one call."""

@@ -108,6 +108,10 @@ class Architecture:
             for block in self.block_paths
         ]
 
+    def start_of(self, point: Point) -> int:
+        """The first block that has to be run again after a change at `point`."""
+        return min(point.layer, self.blocks - 1)
+
     def tap(self, point: Point) -> Tap:
         if point.site == "resid":
             if point.layer == self.blocks:

@@ -1,13 +1,13 @@
 """Fit an eraser on the inputs that scoring runs, and score sentences through one."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
 
+from activations.backends.base import instead
 from activations.models.network import Network
 from activations.passes.batching import chunks
 from activations.passes.rows import Ids, Rows
@@ -67,7 +67,7 @@ def log_probs_without(
     erasers: Mapping[str, Sequence[Any]],
 ) -> dict[str, list[float]]:
     """Each sentence's log-probability with `nothing` erased, and under each list of erasers."""
-    start = Point("resid", min(point.layer, network.architecture.blocks - 1))
+    start = Point("resid", network.architecture.start_of(point))
     totals = {
         name: torch.zeros(len(sentences), dtype=torch.float64) for name in ("nothing", *erasers)
     }
@@ -78,14 +78,10 @@ def log_probs_without(
         for name, own in erasers.items():
             erased = _erased(seen[point], places, owners[places[0]], own)
             given = {start: seen[start], point: erased}
-            hooks = {at: partial(_instead, value) for at, value in given.items()}
+            hooks = {at: instead(value) for at, value in given.items()}
             values = network.log_probs(rows, hooks, start=start.layer)
             totals[name].index_add_(0, readers, values.cpu().double())
     return {name: total.tolist() for name, total in totals.items()}
-
-
-def _instead(value: Tensor, _: Tensor) -> Tensor:
-    return value.clone()
 
 
 def _erased(

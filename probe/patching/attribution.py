@@ -21,7 +21,7 @@ import torch
 from einops import rearrange, reduce
 from torch import Tensor
 
-from activations.backends.base import Hook
+from activations.backends.base import Hook, instead
 from activations.models.kernels import full_precision
 from activations.models.network import Gradients
 from activations.sites import Point
@@ -82,17 +82,8 @@ def _gradients(
     if kind == "blockwise":
         yield every, _blockwise(runs, every, points, steps)
     elif kind != "integrated":
-        yield (
-            every,
-            _at(
-                runs,
-                every,
-                points,
-                {},
-                "relevance" if kind == "relp" else True,
-                odds=kind == "odds",
-            ),
-        )
+        rules: Gradients = "relevance" if kind == "relp" else True
+        yield every, _at(runs, every, points, {}, rules, odds=kind == "odds")
     else:
         if aligned := [index for index in every if runs.runs[index].token_for_token]:
             yield aligned, _integrated(runs, aligned, EMBEDDINGS, points, steps)
@@ -105,7 +96,7 @@ def _integrated(
 ) -> dict[Point, Tensor]:
     totals: dict[Point, Tensor] = {}
     for start in _steps(runs, indices, path, steps, whole=False):
-        hooks: dict[Point, Hook] = {path: partial(_instead, start)}
+        hooks = {path: instead(start)}
         for point, gradient in _at(runs, indices, points, hooks, True).items():
             totals[point] = totals.get(point, 0) + gradient / steps
     return totals
@@ -139,10 +130,6 @@ def _steps(runs: Unpatched, indices: list[int], path: Point, steps: int, *, whol
     base = runs.base[path][indices, : max(len(runs.runs[index].base) for index in indices)]
     line = torch.zeros_like(base).index_put((rows, places), differences)
     return torch.stack([base + line * ((step + 0.5) / steps) for step in range(steps)])
-
-
-def _instead(value: Tensor, _: Tensor) -> Tensor:
-    return value
 
 
 def _at(

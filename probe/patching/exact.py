@@ -55,7 +55,12 @@ def _jobs(runs: Unpatched, patches: Sequence[Patch]) -> Iterator[_Job]:
             moves = {cell: run.effective(cell, blocks=runs.blocks) for cell in patch}
             moves = {c: own for c, own in moves.items() if own and not _alike(runs, index, c, own)}
             if moves:
-                yield _Job(min(runs.start_of(cell.point) for cell in moves), index, number, moves)
+                yield _Job(
+                    min(runs.network.architecture.start_of(cell.point) for cell in moves),
+                    index,
+                    number,
+                    moves,
+                )
 
 
 def _alike(runs: Unpatched, index: int, cell: Cell, moves: Moves) -> bool:

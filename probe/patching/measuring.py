@@ -105,7 +105,9 @@ class Measurer:
         blocks, total = self.model.layers, 0.0
         first = (min(patch, key=lambda cell: cell.point.layer) for patch in patches)
         counts = Counter(cell._replace(unit=None) for cell in first)
-        share = {c.point: 1 - min(c.point.layer, blocks - 1) / blocks for c in counts}
+        share = {
+            c.point: 1 - self.model.network.architecture.start_of(c.point) / blocks for c in counts
+        }
         for run in (run for design in designs for run in design.runs):
             if self.estimator is None:
                 live = (cell for cell in counts if run.effective(cell, blocks=blocks))

@@ -43,7 +43,7 @@ class Unpatched:
         self.blocks = network.architecture.blocks
         self._good: dict[int, Tensor] = {}
         wanted = set(points)
-        starts = {Point("resid", self.start_of(point)) for point in wanted}
+        starts = {Point("resid", self.network.architecture.start_of(point)) for point in wanted}
         sides = {"source": set() if runs[0].ablated else wanted, "base": wanted | starts}
         order = ("base", "source") if runs[0].noising else ("source", "base")  # The good one first.
         found = {side: self._observe(side, sides[side]) for side in order}
@@ -62,10 +62,6 @@ class Unpatched:
         kept = 4 * self.network.vocabulary if self.metric else 0
         return self.network.budget.count(tokens=tokens, slots=slots, kept=kept)
 
-    def start_of(self, point: Point) -> int:
-        """The first block that a patch at `point` needs to run."""
-        return min(point.layer, self.blocks - 1)
-
     def by_unit(self, cell: Cell, value: Tensor) -> Tensor:
         """A view with the last axis split in two: heads or neurons or one whole, and their size."""
         units = self.network.architecture.heads if cell.point.site == "head" else value.shape[-1]
@@ -76,7 +72,7 @@ class Unpatched:
     ) -> Tensor:
         """The metrics of these runs' bases, run again from the earliest hook on."""
         rows = self._rows(indices, "base")
-        start = Point("resid", min(self.start_of(point) for point in hooks))
+        start = Point("resid", min(self.network.architecture.start_of(point) for point in hooks))
         resid = self.base[start][list(indices), : rows.ids.shape[1]]
         then = hooks.get(start, lambda activation: activation)
         values = self.network.log_probs(
