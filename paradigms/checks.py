@@ -47,8 +47,8 @@ def warn_of_likely_slips(suite: Suite) -> None:
     spellings = defaultdict(set)
     for pair in suite:
         phenomena[pair.suite, pair.paradigm].add(pair.phenomenon)
-        spellings[pair.suite, "paradigms", _as_meant(pair.paradigm)].add(pair.paradigm)
-        spellings[pair.suite, "phenomena", _as_meant(pair.phenomenon)].add(pair.phenomenon)
+        spellings[pair.suite, "paradigms", as_meant(pair.paradigm)].add(pair.paradigm)
+        spellings[pair.suite, "phenomena", as_meant(pair.phenomenon)].add(pair.phenomenon)
     for (_, paradigm), names in phenomena.items():
         if len(names) > 1:
             warn(
@@ -80,7 +80,7 @@ def repeats(suite: Suite) -> Iterator[tuple[Pair, str, str]]:
 
 
 @lru_cache(maxsize=1024)
-def _as_meant(name: str) -> str:
+def as_meant(name: str) -> str:
     """Equal for names that differ only in how they were typed."""
     plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".。,;:")
     return re.sub(r"[\s_-]+", " ", plain)

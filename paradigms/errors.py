@@ -79,7 +79,7 @@ def as_list(values: str | Iterable[str] | None) -> list[str]:
 
 def as_path(what: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
-        raise OptionError(f"{what} is given by its folder, and not by a {type(value).__name__}.")
+        raise OptionError(f"{what} is given by its path, and not by a {type(value).__name__}.")
     return Path(value).expanduser()
 
 

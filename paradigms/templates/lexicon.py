@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from paradigms.checks import as_meant
 from paradigms.errors import DataError, warn
 from paradigms.templates import schema
 from paradigms.templates.grammar import Form, Phrases, check_draws
@@ -60,9 +61,9 @@ def _warn_of_misspellings(words: Words, origin: str) -> None:
     spellings = defaultdict(set)
     for word in words:
         for feature, values in word.features.items():
-            spellings["features", "".join(sorted(feature.casefold()))].add(feature)
+            spellings["features", "".join(sorted(as_meant(feature)))].add(feature)
             for value in values if feature not in (WORD, "lemma") else ():
-                spellings[f"values of {feature}", value.casefold()].add(value)
+                spellings[f"values of {feature}", as_meant(value)].add(value)
     for (what, _), names in spellings.items():
         if len(names) > 1:
             warn(

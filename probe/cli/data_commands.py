@@ -87,5 +87,5 @@ def unigrams(
     refuse_existing(out, overwrite=overwrite)
     if not out.parent.is_dir():
         raise StorageError(f"There is no folder {out.parent}: make it, or choose another.")
-    probe.count_unigrams(corpus, tokenizer=model, eos=eos, progress=progress).save(out)
-    print(f"Unigrams: {out}")
+    table = probe.count_unigrams(corpus, tokenizer=model, eos=eos, progress=progress)
+    print(f"Unigrams: {table.save(out, overwrite=overwrite)}")

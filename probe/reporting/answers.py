@@ -11,6 +11,7 @@ from probe.patching.maps import EffectMap, leading_maps
 from probe.patching.result import Effects
 from probe.probing.result import Probes
 from probe.probing.verdicts import ENCODED, WITHHELD
+from probe.reporting.findings import verdict_text
 from probe.scoring.result import Scores
 
 QUESTIONS = {
@@ -100,6 +101,11 @@ def _across(verdicts: pd.DataFrame) -> Iterator[str]:
 def _within(verdicts: pd.DataFrame) -> Iterator[str]:
     if verdicts.empty:
         return
+    if len(verdicts) == 1:
+        [row] = verdicts.itertuples()
+        verdict = verdict_text(row.verdict, row.onset_layer)
+        yield f"Within {row.scope_name}{_how(verdicts)}, the verdict is “{verdict}”."
+        return
     encoded = verdicts[verdicts["verdict"] == ENCODED]
     text = f"Within a paradigm{_how(verdicts)}, it counts as encoded in "
     text += _share(len(encoded), len(verdicts))
@@ -144,12 +150,12 @@ def _restored(maps: Sequence[EffectMap]) -> Iterator[str]:
         warnings = "".join(f" ({flag})" for flag in flags)
         yield f"In {_names([found.paradigm for found in own])}: {text}{warnings}."
     if rest := sum(len(own) for _, own in ranked[_MOST_ROUTES:]):
-        yield f"Of the other maps, {rest} show other regions."
+        yield f"Other regions lead in {rest} more."
     yield from (f"No finding for {_names(names)}: {why}." for why, names in without.items())
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count} of {total} paradigm{'s' * (total > 1)}"
+    return f"{count} of {total} paradigms"
 
 
 def _layers(layers: Sequence[int]) -> str:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from paradigms.corpus import Corpus, CorpusSource
-from paradigms.errors import DataError, OptionError, StorageError, first_line, warn
-from paradigms.files import published
+from paradigms.errors import DataError, OptionError, StorageError, as_path, first_line, warn
+from paradigms.files import published, refuse_existing
 from paradigms.fingerprints import fingerprint
 from probe.progress import progress_bar
 
@@ -47,10 +47,13 @@ class Unigrams:
         probabilities = {token: (count + 1) / total for token, count in counts.items() if count}
         return cls(probabilities=probabilities, unseen=1 / total, vocabulary=tokenizer.vocabulary)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the table as JSON, for `load_unigrams`."""
-        with published(Path(path).expanduser()) as draft:
+        path = as_path("A unigram table", path)
+        refuse_existing(path, overwrite=overwrite)
+        with published(path) as draft:
             draft.write_text(json.dumps(self._record(), indent=0), encoding="utf-8")
+        return path
 
     def check(self, model: Mapping[str, Any]) -> None:
         """Ids mean nothing under another tokenizer, and would still give plausible scores."""

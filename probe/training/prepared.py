@@ -58,7 +58,7 @@ class Prepared:
     def save(self, folder: Path) -> None:
         """What goes beside a model's weights."""
         self.tokenizer.save_pretrained(folder)
-        self._unigrams.save(folder / UNIGRAMS)
+        self._unigrams.save(folder / UNIGRAMS, overwrite=True)
 
     def losses(self, nats: float) -> dict[str, float]:
         """From the surprisal of all the held-out text. A line's end counts as a character."""

@@ -4,6 +4,7 @@ import json
 import warnings
 from collections import Counter
 
+import pandas as pd
 import pytest
 
 import probe
@@ -180,9 +181,10 @@ def test_a_sentence_with_both_labels_is_warned_of(folder):
     [
         (f'target = "subject"\n{AGREEMENT}', LEXICON, "same up to and including the target"),
         (AGREEMENT, LEXICON.replace('= ["one", "many"]\n', '= "One"\n'), "values of number"),
+        (AGREEMENT, LEXICON.replace('= ["one", "many"]\n', '= "ｏｎｅ"\n'), "values of number"),
         (AGREEMENT, LEXICON.replace("\nnumber =", "\nnumbre ="), "different features"),
     ],
-    ids=["target", "value", "feature"],
+    ids=["target", "case", "width", "feature"],
 )
 def test_a_likely_slip_is_warned_of(folder, body, lexicon, message):
     with pytest.warns(PairprobeWarning, match=message):
@@ -311,8 +313,6 @@ def test_written_pairs_read_back_whole_and_are_not_replaced_unasked(folder, comm
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_cue_target_and_features_survive_a_table(folder, tmp_path, suffix):
-    import pandas as pd
-
     suite = probe.generate(folder(CROSSED), pairs=4)
     frame = pd.DataFrame([pair.to_record() for pair in suite])
     if suffix == "csv":

@@ -44,6 +44,15 @@ def test_slor_and_morcela_from_a_run_folder(tiny_model, tokenizer_for, unigrams,
     pd.testing.assert_frame_equal(direct.frame, slor.frame)
 
 
+def test_a_table_replaces_a_file_only_if_asked(unigrams, tmp_path):
+    (path := tmp_path / "mine.txt").write_text("mine")
+    with pytest.raises(PairprobeError, match="exists"):
+        unigrams.save(path)
+    assert path.read_text() == "mine"
+    saved = probe.load_unigrams(unigrams.save(path, overwrite=True))
+    assert saved.probabilities == unigrams.probabilities
+
+
 def test_zhoblimps_unigram_format(tiny_model, tokenizer_for, tmp_path):
     tokenizer, path = tokenizer_for("bert"), tmp_path / "char.json"
     path.write_text(json.dumps({tokenizer.vocab["他"]: 0.25, len(tokenizer) - 1: 0.75}))

@@ -143,7 +143,9 @@ def test_whether_the_model_knows(study, right, rest, start, end):
 
 def test_a_sweep_of_some_layers_says_so(study):
     some = probe.sweep(study.path, layers=2, split="pair")
-    assert "swept only at 2)" in replace(study, probes=some).answers["decodable"].iloc[-1]
+    alone, several = replace(study, probes=some).answers["decodable"]
+    assert "swept only at 2)" in several and "of 9 paradigms" in several
+    assert alone.startswith(f"Within {HOSTILE} (logistic, resid, mean, swept only at 2), the verd")
 
 
 def test_where_it_is_decodable_and_restored(study):
