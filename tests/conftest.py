@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from matplotlib import pyplot
 from playwright.sync_api import sync_playwright
 
 import probe
@@ -20,6 +21,12 @@ def no_benchmark_downloads(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PAIRPROBE_MIRROR", "unreachable:")
     monkeypatch.setenv("PAIRPROBE_CACHE", str(tmp_path_factory.getbasetemp() / "no-cache"))
     monkeypatch.delenv("PAIRPROBE_DATA", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    pyplot.close("all")
 
 
 @pytest.fixture

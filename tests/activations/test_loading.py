@@ -8,6 +8,8 @@ import transformers
 import probe
 from activations.backends.base import BACKENDS
 from activations.backends.tracing import NnsightBackend
+from activations.passes.rows import Rows
+from activations.sites import Point
 from probe import PairprobeError
 from tests import tiny
 
@@ -120,9 +122,6 @@ def test_a_change_after_loading_is_noticed(fresh, edits, backend, change, tmp_pa
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_hook_that_raises_leaves_the_model_usable(tiny_model, edits, backend):
-    from activations.passes.rows import Rows
-    from activations.sites import Point
-
     model = tiny_model("gpt2", backend)
     before = lps(model, edits)
     with pytest.raises(ZeroDivisionError):

@@ -12,6 +12,7 @@ from activations.writing import exclusive
 from probe import Pair, PairprobeError, Region
 from probe.scoring import caching
 from tests import tiny
+from tests.files import contents
 
 POOLINGS = ["mean", "last", "region", "token"]
 
@@ -25,10 +26,6 @@ def small_parts(monkeypatch):
 def folder(tiny_model, edits, tmp_path):
     probe.score(tiny_model("gpt2"), edits, cache=tmp_path)
     return tmp_path
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("*.h5")}
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "bert"])

@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.files import contents
+
 
 def ask(url, action, headers=None, method="POST", **body):
     address = urlsplit(url)
@@ -20,10 +22,6 @@ def ask(url, action, headers=None, method="POST", **body):
     answer = json.loads(response.read())
     connection.close()
     return response.status, answer
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(

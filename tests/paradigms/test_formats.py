@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import probe
 from paradigms.readers import documents
 from probe import PairprobeError, PairprobeWarning, load_suite
-from tests.paradigms.test_readers import sentences, write
+from tests.files import sentences, write
 
 SEEDED = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 pytestmark = pytest.mark.filterwarnings(

@@ -9,22 +9,13 @@ import pytest
 
 from paradigms.readers import documents
 from probe import Pair, PairprobeError, PairprobeWarning, load_suite
+from tests.files import sentences, write
 
 PAIRS = [("猫在睡觉。", "猫在睡觉了着。"), ("NA", "007"), ("a,  b", 'say\u2028"b"')]
 JSONL = "".join(
     json.dumps({"sentence_good": g, "sentence_bad": b}, ensure_ascii=False) + "\n" for g, b in PAIRS
 )
 CSV = 'sentence_good,sentence_bad\n猫在睡觉。,猫在睡觉了着。\nNA,007\n"a,  b","say\u2028""b"""\n'
-
-
-def sentences(source):
-    return [pair.sentences for pair in load_suite(source)]
-
-
-def write(folder, name, content):
-    path = folder / name
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
 
 
 @pytest.mark.parametrize(

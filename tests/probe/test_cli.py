@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import probe
+from tests.files import contents
 
 DATA = ["--data", "zh", "--phenomenon", "NPI", "--sample", "10"]
 
@@ -89,7 +90,7 @@ def test_a_mistake_gives_one_line_and_leaves_results_intact(command, model_folde
     out = tmp_path / "run"
     common = ["--model", model_folder("gpt2"), "--out", out, "--no-progress"]
     assert command("score", *common, *DATA)[0] == 0
-    before = {path: path.read_bytes() for path in out.iterdir()}
+    before = contents(out)
     (tmp_path / "long.csv").write_text(f"good,bad\n{'@' * 99},{'@' * 50}\n")
     study = ["study", *common, "--overwrite"]
     mistakes = {
@@ -109,7 +110,7 @@ def test_a_mistake_gives_one_line_and_leaves_results_intact(command, model_folde
     for message, arguments in mistakes.items():
         status, printed, err = command(*arguments)
         assert status and not printed and len(err.splitlines()) == 1 and message in err, err
-    assert before == {path: path.read_bytes() for path in out.iterdir()}
+    assert contents(out) == before
 
 
 class EmptyHub(http.server.BaseHTTPRequestHandler):

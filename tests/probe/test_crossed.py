@@ -6,7 +6,7 @@ import probe
 from paradigms.mirrors import mirrors
 from probe import PairprobeError
 from tests import tiny
-from tests.probe.test_patching import by_hand, cell
+from tests.probe.cells import by_hand, cell
 
 
 def couple(frame, cues, targets, **fields):

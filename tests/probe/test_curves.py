@@ -5,7 +5,6 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import probe
 from probe.learning import curves as running
@@ -129,7 +128,6 @@ def test_curves_follow_a_training_one_model_at_a_time(trained, tmp_path, monkeyp
     for kind in ("accuracy", "paradigms", "probes", "patching"):
         assert found.plot(kind).axes
     assert training.plot().axes and "When it is used" in found.report.read_text(encoding="utf-8")
-    pyplot.close("all")
 
 
 def test_damaged_checkpoints_are_named_and_the_others_kept(trained, tmp_path, command, monkeypatch):

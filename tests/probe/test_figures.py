@@ -2,7 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
-from matplotlib import image, pyplot, rcParams
+from matplotlib import image, rcParams
 
 import probe
 from probe.reporting import fonts
@@ -44,7 +44,6 @@ def test_chinese_is_drawn_and_not_boxed(run, tmp_path, chinese_font):
         with warnings.catch_warnings(action="error"):
             pictures.append(image.imread(probe.export(figure, tmp_path / f"{name}.png")))
             run.effects.plot().savefig(tmp_path / "plain.pdf")
-    pyplot.close("all")
     assert not np.array_equal(*pictures)
 
 
@@ -52,7 +51,6 @@ def test_without_a_font_it_says_what_to_install(run, monkeypatch):
     monkeypatch.setattr(fonts, "_installed", lambda: ["DejaVu Serif"])
     with pytest.warns(probe.PairprobeWarning, match="No installed font has 应照语.*fonts-noto-cjk"):
         run.scores.plot()
-    pyplot.close("all")
 
 
 def test_a_table_is_no_figure(run, tmp_path):

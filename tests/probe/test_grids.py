@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import probe
 from probe.grids import worker
@@ -65,7 +64,6 @@ def test_a_grid_merges_what_single_studies_give(study, model_folder, tmp_path, c
     assert_same(grid, probe.open_grid(grid.path))
     page = grid.report.read_text(encoding="utf-8")
     assert "<th>gpt2</th><th>llama</th>" in page and grid.plot().axes
-    pyplot.close("all")
     study["patch"]["sample"] = 3  # The run folders now hold both samples.
     assert probe.grid(study, out=grid.path).tables["effects"]["pairs"].max() == 3
     assert len(probe.open_grid(grid.path).tables["effects"]) == len(grid.tables["effects"])

@@ -2,7 +2,6 @@ import json
 
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import probe
 from activations.models.network import Network
@@ -10,6 +9,7 @@ from activations.writing import exclusive
 from probe import PairprobeError
 from probe.patching import measuring
 from probe.probing.linear import Linear
+from tests.files import contents
 
 COLUMNS = {
     "scores": "suite paradigm phenomenon pair_id sentence_good sentence_bad lp_good lp_bad "
@@ -30,10 +30,6 @@ def run(tiny_model, small_suite, tmp_path):
         return probe.study(model or tiny_model("gpt2"), suite, out=tmp_path, **options)
 
     return study
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_study_fills_the_folder_in_silence(run, tmp_path, capsys):
@@ -58,7 +54,6 @@ def test_every_result_prints_and_plots_and_is_frozen(run):
         assert result.provenance["model"]["weights"]
         figure = result.plot()
         assert figure.axes[0].has_data()
-        pyplot.close(figure)
         with pytest.raises(AttributeError):
             result.frame = None
 

@@ -15,6 +15,7 @@ import pytest
 
 import probe
 from activations.writing import exclusive
+from tests.files import contents
 from tests.probe.disturbing import in_a_process
 
 DATA = ["--data=zh", "--paradigm=anaphor_gender", "--paradigm=ba_negation", "--sample=20"]
@@ -22,10 +23,6 @@ DATA = ["--data=zh", "--paradigm=anaphor_gender", "--paradigm=ba_negation", "--s
 
 def work(log):
     return Counter(log.read_text().split())
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def assert_same(first, second):

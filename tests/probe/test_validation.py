@@ -3,7 +3,6 @@
 import openpyxl
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import probe
 from probe import PairprobeError, PairprobeWarning
@@ -69,7 +68,6 @@ def test_agreement_is_counted_by_paradigm_and_by_speaker(suite, tmp_path):
     ]
     assert result.speakers["agreement"].tolist() == [1, 0.5, 0]
     assert "3 speaker" in repr(result) and len(result.plot().axes) == 1
-    pyplot.close("all")
 
 
 def test_more_speakers_of_the_same_few_pairs_do_not_make_the_paradigm_certain(suite, tmp_path):

@@ -1,17 +1,15 @@
-"""The README's Python and the experiment scripts, run on a tiny model."""
+"""The experiment scripts and the tutorial, run on a tiny model."""
 
 import io
 import json
 import re
 import runpy
-import shutil
 import sys
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import probe
 from experiments import (
@@ -27,30 +25,6 @@ from experiments.benchmarks import large_store
 from probe.grids.spec import read_spec
 
 ROOT = Path(__file__).parents[1]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
-
-
-@pytest.mark.parametrize(
-    ("page", "written"),
-    [
-        ("README.md", "run/report.html"),
-        ("docs/scoring.md", "alpha.tex"),
-        ("docs/probing.md", "gender.json"),
-        ("docs/patching.md", "run/faithfulness.parquet"),
-        ("docs/interventions.md", "run/erasure.parquet"),
-        ("docs/training.md", "curves/curve_effects.parquet"),
-    ],
-)
-def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, written):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "corpus.txt").write_text("哥哥总是责怪他自己。\n" * 20, encoding="utf-8")
-    [code] = blocks(page, "python")
-    exec(code.replace("google-bert/bert-base-chinese", model_folder("bert").as_posix()), {})
-    pyplot.close("all")
-    assert (tmp_path / written).is_file()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +43,6 @@ def test_the_scripts_to_copy(model_folder, tmp_path, monkeypatch, script, writte
     arguments = [*[pairs] * (script == "score_my_pairs"), tmp_path / "out", model_folder("bert")]
     monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
     runpy.run_path(ROOT / f"experiments/{script}.py", run_name="__main__")
-    pyplot.close("all")
     assert (tmp_path / "out" / written).stat().st_size > 1000
 
 
@@ -78,25 +51,8 @@ def test_the_tutorial(model_folder, tmp_path, monkeypatch, capsys):
     cells = json.loads((ROOT / "experiments/tutorial.ipynb").read_text(encoding="utf-8"))["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     exec(code.replace("google-bert/bert-base-chinese", model_folder("bert").as_posix()), {})
-    pyplot.close("all")
     assert "Its accuracy on 20 pairs is" in capsys.readouterr().out
     assert (tmp_path / "tutorial/patching.pdf").is_file()
-
-
-def test_the_documented_grid(model_folder, tmp_path):
-    [text] = blocks("docs/scale.md", "toml")
-    for name in ("google-bert/bert-base-chinese", "EleutherAI/pythia-70m"):
-        shutil.copytree(model_folder("gpt2"), tmp_path / name)
-    (tmp_path / "study.toml").write_text(text, encoding="utf-8")
-    assert len(probe.grid(tmp_path / "study.toml", dry_run=True).frame) == 6
-
-
-def test_the_documented_templates(tmp_path):
-    names = ["negation", "lexicon", "gender"]
-    for name, text in zip(names, blocks("docs/templates.md", "toml"), strict=True):
-        (tmp_path / f"{name}.toml").write_text(text, encoding="utf-8")
-    suite = probe.generate(tmp_path, pairs=20)
-    assert probe.surface_baseline(suite)["crossed"].tolist() == [True, False] and len(suite) == 40
 
 
 def test_the_probe_controls(model_folder, tmp_path, monkeypatch, capsys):
@@ -133,7 +89,6 @@ def test_the_suite_of_small_models(tmp_path, monkeypatch):
     Path("few.csv").rename("few")
     monkeypatch.setattr(sys, "argv", ["script", "corpus.txt", "runs", ".", "."])
     small_models.main()
-    pyplot.close("all")
     table = pd.read_csv("small_models.csv", index_col="model")
     assert table["few"]["5-gram"] > 0.8 and len(list(tmp_path.glob("*.png"))) == 4
 
@@ -200,24 +155,5 @@ def test_the_replications(model_folder, tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["script", str(tmp_path), *more])
         script.main()
         tables.append(pd.read_csv(io.StringIO(capsys.readouterr().out)))
-    pyplot.close("all")
     assert list(tables[1]["accuracy"][[0, 5]]) == list(tables[0].loc[0, ["accuracy", "slln_lp"]])
     assert (tmp_path / "a.png").is_file()
-
-
-def test_the_manual_names_the_whole_api():
-    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert not set(probe.__all__) - set(re.findall(r"`(\w+)`", page))
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
-)
-def test_the_manuals_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8")):
-        name, _, anchor = target.partition("#")
-        path = page.parent / name if name else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

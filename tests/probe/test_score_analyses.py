@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import probe
 from probe import PairprobeError, PairprobeWarning
@@ -104,7 +103,6 @@ def test_results_plot_and_print(tiny_model, edits):
         figure = result.plot()
         figure.canvas.draw()
         assert figure.axes[0].has_data() and word in repr(result) and word in result._repr_html_()
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize("by", ["token", "character", "word", "region"])
