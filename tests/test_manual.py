@@ -1,12 +1,14 @@
 """The README and the manual: their code runs on a tiny model, and their links lead somewhere."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
 import probe
+from paradigms.editor.server import Editor
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,6 +34,20 @@ def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, writte
     [code] = blocks(page, "python")
     exec(code.replace("google-bert/bert-base-chinese", model_folder("bert").as_posix()), {})
     assert (tmp_path / written).is_file()
+
+
+@pytest.mark.filterwarnings("ignore:.*attribution")  # Its check may fail on random weights.
+def test_the_readmes_steps_for_ones_own_pairs(model_folder, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Editor, "serve_until_interrupted", lambda _: None)
+    shutil.copytree(model_folder("bert"), "google-bert/bert-base-chinese")
+    script = blocks("README.md", "sh")[-1]
+    name, pairs, rest = re.fullmatch(r"cat > (\S+) <<END\n(.*?)END\n(.*)", script, re.S).groups()
+    Path(name).write_text(pairs, encoding="utf-8")
+    for line in filter(None, rest.splitlines()):
+        status, _, error = command(*shlex.split(line, comments=True)[1:])
+        assert status == 0, (line, error)
+    assert Path("results.xlsx").is_file() and Path("pairs/ba_negation.jsonl").is_file()
 
 
 def test_the_documented_grid(model_folder, tmp_path):
