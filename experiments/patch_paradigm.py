@@ -1,6 +1,6 @@
 """A patching study of one paradigm: how does the subject's gender reach the reflexive?
 
-python experiments/patch_paradigm.py results [MODEL]
+python experiments/patch_paradigm.py runs/patched [MODEL]
 """
 
 import sys

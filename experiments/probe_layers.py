@@ -1,6 +1,6 @@
 """A layer-wise probing sweep: from which layer can grammaticality be read, beyond the baselines?
 
-python experiments/probe_layers.py results [MODEL]
+python experiments/probe_layers.py runs/probed [MODEL]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Score your own pairs: a file with a good and a bad sentence in each row.
 
-python experiments/score_my_pairs.py mine.csv results [MODEL]
+python experiments/score_my_pairs.py mine.csv runs/scored [MODEL]
 """
 
 import sys

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so `--help` and `pairs` load no torch."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -18,6 +19,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pairprobe {version('pairprobe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None: ...
+
+
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Analyses": [study, score, sweep, transfer, patch],
     "Many models": [train, curves, grid],

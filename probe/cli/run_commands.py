@@ -74,8 +74,11 @@ def export(
     named, formats = out.suffix.lower().removeprefix("."), [*WRITERS, *FIGURE_FORMATS]
     suffix = (suffix or (named if named in formats else "csv")).lower()
     suffix = one_of("format", {"markdown": "md", "latex": "tex"}.get(suffix, suffix), formats)
-    if named in ("xls", "ods", "tsv", "txt", "json", "jsonl", "parquet", "html", "jpg", "eps"):
-        one_of("format", named, formats)
+    if named.isalpha() and named not in formats and not out.is_dir():
+        raise typer.BadParameter(
+            f"Unknown format .{named}: choose from {', '.join(formats)}. If {out} is to be a "
+            "folder, make it first."
+        )
     if named in FIGURE_FORMATS or (suffix in FIGURE_FORMATS and tables):
         raise typer.BadParameter(
             "A run has several figures: give --format, a folder for --out, and no --table."

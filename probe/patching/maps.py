@@ -1,5 +1,6 @@
 """One paradigm's cells at one site, with what may and may not be read from them."""
 
+import math
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from paradigms.regions import ALL
-from probe.patching.summary import MAP, PREVIEW_BELOW
+from probe.patching.summary import MAP, PREVIEW_BELOW, smallest_gap
 
 _MOST_NEURONS = 24
 
@@ -100,7 +101,11 @@ class EffectMap:
         if self.preview:
             return self.standing
         if not self.in_shares:
-            return f"no clear gap to {self._verb}"
+            whole = self._whole
+            where = " on the shared tokens" * (self.design == "pair")
+            if whole["gap_high"] < -smallest_gap(whole["metric"], whole["base"], whole["source"]):
+                return f"the bad side leads{where}"
+            return f"no clear gap to {self._verb}{where}"
         return "attribution failed its check" if self.failed_check else None
 
     @property
@@ -113,9 +118,13 @@ class EffectMap:
         return ": ".join([*self.unusual, self.finding])
 
     @property
-    def merit(self) -> tuple[bool, int, bool, int]:
-        """Of a paradigm's maps, the greatest is shown: sound, wide, exact, and on many pairs."""
-        return self.caution is None, len(self.cells), self.exact, self.pairs
+    def merit(self) -> tuple[bool, float, bool, int]:
+        """Of a paradigm's maps, the greatest is shown: sound, wide, exact, and on many pairs.
+
+        What it found does not count, or a lucky small sample would displace a large one.
+        """
+        width = math.inf if self._complete else len(self.cells)
+        return not (self.preview or self.failed_check), width, self.exact, self.pairs
 
     @property
     def flags(self) -> list[str]:
@@ -137,8 +146,10 @@ class EffectMap:
 
     @cached_property
     def route(self) -> list[Stretch]:
-        """Of a whole map of resid. Any other has none."""
-        return self._stretches() if self.site == "resid" and self._complete else []
+        """Only a whole map of resid has one, if a region leads at its first and last layers."""
+        found = self._stretches() if self.site == "resid" and self._complete else []
+        ends = self.cells["layer"].min(), self.cells["layer"].max()
+        return found if found and (found[0].start, found[-1].end) == ends else []
 
     @property
     def _complete(self) -> bool:
@@ -175,13 +186,17 @@ class EffectMap:
     def notes(self) -> list[str]:
         whole = self._whole
         gap = (whole["source"] - whole["base"]) * (1 if self._verb == "restore" else -1)
+        form = ".3g" if self._own_metric else ".2f"
+        text = f"{gap:{form}}"
+        if not pd.isna(whole["gap_low"]):
+            text += f" [{whole['gap_low']:{form}}, {whole['gap_high']:{form}}]"
         if self._own_metric:
-            notes = [f"Under your metric, the good side leads by {gap:.3g}."]
+            notes = [f"Under your metric, the good side leads by {text}."]
         elif self.design == "crossed":
-            notes = [f"The cue moves the log-odds of the two targets by {gap:.2f} nats."]
+            notes = [f"The cue moves the log-odds of the two targets by {text} nats."]
         else:
             notes = [
-                f"On the shared tokens, good minus bad is {gap:.2f} nats; the other tokens make up "
+                f"On the shared tokens, good minus bad is {text} nats; the other tokens make up "
                 f"{whole['rest']:.2f} more."
             ]
         if "ablation" in self.way:

@@ -8,6 +8,7 @@ from paradigms.errors import OptionError, one_of, whole_number
 from probe.patching.attribution import Estimator
 from probe.patching.design import DesignName
 from probe.patching.metrics import OwnMetric
+from probe.probing.directions import Direction
 
 Method = Literal["exact", "attribution"]
 Way = Literal["denoising", "noising"]
@@ -38,6 +39,8 @@ class Options:
     def __post_init__(self) -> None:
         one_of("method", self.method, get_args(Method))
         one_of("intervention", self.intervention, get_args(Intervention))
+        if isinstance(self.direction, Direction):
+            raise OptionError("direction is denoising or noising: give a fitted one as along.")
         one_of("direction", self.direction or "noising", get_args(Way))
         one_of("estimator", self.estimator or "plain", get_args(Estimator))
         object.__setattr__(self, "steps", whole_number("The steps", self.steps, minimum=1))

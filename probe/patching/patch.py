@@ -58,7 +58,7 @@ def patch(
 
     A `metric` of your own takes `log_probs`, `weights` and `good`, as attributes of one argument
     with axes (position, vocabulary), and returns a value for each position. `out` is a run folder
-    to add the results to, and to resume from.
+    to add the results to, and to resume from. `overwrite` first deletes all its tables.
     """
     options = Options(
         method=method,

@@ -17,7 +17,8 @@ KEY = [*MAP, *CELL]
 PAIR_COLUMNS = [*KEY, "pair_id", "couple", "base", "source", "patched", "exact", "rest", "unequal"]
 PAIR_COLUMNS += ["punctuation_only", "split_target", "complete", "region_order"]
 EFFECT_COLUMNS = ["base", "source", "patched", "effect", "low", "high", "pairs"]
-EFFECT_COLUMNS += ["restored", "restored_low", "restored_high", "status", "preview"]
+EFFECT_COLUMNS += ["restored", "restored_low", "restored_high", "gap_low", "gap_high"]
+EFFECT_COLUMNS += ["status", "preview"]
 
 PREVIEW_BELOW = 20
 # A gap that is smaller may be rounding: in nats, or as a share of a metric of the user's own.
@@ -64,18 +65,20 @@ def effect_table(
     side's lead has an interval above zero. `restored` is the numerator, toward the source's side.
     `how` has the direction and the metric.
     """
-    sign, floor = -1 if how["direction"] == "noising" else 1, _floor(how["metric"], base, source)
+    sign = -1 if how["direction"] == "noising" else 1
+    floor = smallest_gap(how["metric"], base, source)
     gap, gain = sign * (source - base), sign * (patched - base[:, None])
     resampled = resampled_means(np.column_stack([gap, gain]), couples)
     gaps, gains = resampled[:, :1], resampled[:, 1:]
     table = pd.DataFrame({"patched": patched.mean(0), "restored": gain.mean(0)})
     table[["restored_low", "restored_high"]] = np.quantile(gains, [0.025, 0.975], axis=0).T
-    if clear := np.quantile(gaps, 0.025) > floor:
+    table[["gap_low", "gap_high"]] = bounds = np.quantile(gaps, [0.025, 0.975])
+    if clear := bounds[0] > floor:
         shares = gains / np.maximum(gaps, floor)
         table["effect"] = table["restored"] / gap.mean()
         table[["low", "high"]] = np.quantile(shares, [0.025, 0.975], axis=0).T
     if len(np.unique(couples)) == 1:  # One unit has no spread, which is not the same as certainty.
-        table[["low", "high", "restored_low", "restored_high"]] = math.nan
+        table[["low", "high", "restored_low", "restored_high", "gap_low", "gap_high"]] = math.nan
     table = table.assign(base=base.mean(), source=source.mean(), pairs=len(base))
     table = table.assign(
         status="share" if clear else "nats only", preview=len(base) < PREVIEW_BELOW
@@ -83,7 +86,7 @@ def effect_table(
     return table.reindex(columns=EFFECT_COLUMNS)
 
 
-def _floor(metric: str, base: ArrayLike, source: ArrayLike) -> float:
+def smallest_gap(metric: str, base: ArrayLike, source: ArrayLike) -> float:
     size = float(np.abs(base).mean() + np.abs(source).mean()) / 2
     return max(_SMALLEST_SHARE * size, 1e-30) if metric.startswith("custom:") else _SMALLEST_GAP
 
@@ -109,7 +112,7 @@ def _agreement(group: pd.DataFrame) -> dict[str, Any]:
         return {}
     nats = checked[["patched", "exact"]].sub(checked["base"], axis=0)
     estimated, exact = nats.groupby([checked[c] for c in CELL], dropna=False).mean().to_numpy().T
-    floor = _floor(group["metric"].iloc[0], checked["base"], checked["source"])
+    floor = smallest_gap(group["metric"].iloc[0], checked["base"], checked["source"])
     # Equal cells have no correlation, and those of a site that does nothing no relative error.
     size = max(float(np.linalg.norm(exact)), floor)
     varies = estimated.std() > 0 and exact.std() > size / 100

@@ -88,9 +88,11 @@ def _unclear(curve: Curve, best: Mapping[str, Any]) -> dict[str, str]:
         reason = f"{best['units']} held-out {curve.unit} can show nothing"
         reason += f": use {FEWEST_CLUSTERS} or more."
         return {"verdict": WITHHELD, "reason": reason}
-    own = f"the model's {best['model']:.2f} is not clearly above every baseline at any layer"
+    rival = "every baseline" if "saturation_layer" in best else "chance"
+    own = f"the model's {best['model']:.2f} is not clearly above {rival} at any layer"
     if curve.beats(curve.values("surface")[:1], curve.chance).any():
-        reason = f"N-grams alone reach {best['surface']:.2f}, and {own}."
+        twin = f", random weights reach {best['untrained']:.2f}" if "untrained" in best else ""
+        reason = f"N-grams alone reach {best['surface']:.2f}{twin}, and {own}."
         return {"verdict": SURFACE, "reason": reason}
     if "untrained" in best and curve.beats(curve.values("untrained"), curve.chance).any():
         reason = f"Random weights reach {best['untrained']:.2f}, and {own}."

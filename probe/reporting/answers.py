@@ -59,9 +59,12 @@ def _known(overall: pd.Series, each: pd.DataFrame, pairs: pd.DataFrame) -> Itera
     lead = (
         np.sign(pairs["tokens_bad"] - pairs["tokens_good"]).groupby(pairs["paradigm"]).mean().mean()
     )
-    by_length = (1 + abs(lead)) / 2
+    by_length, most = (1 + abs(lead)) / 2, overall["high"] + tied.mean()
     if overall["low"] <= _CHANCE:
-        yield "No." if overall["high"] + tied.mean() < _CHANCE else "Not shown."
+        if most >= _CHANCE:
+            yield "Not shown."
+        else:
+            yield "No." if most < 1 - by_length else "Wrong, perhaps by length alone."
     elif overall["low"] <= by_length:
         yield "Perhaps by length alone."
     else:
@@ -77,9 +80,11 @@ def _known(overall: pd.Series, each: pd.DataFrame, pairs: pd.DataFrame) -> Itera
         + f", with {overall['ties']:,} tied" * bool(overall["ties"])
         + "."
     )
-    if by_length >= _CHANCE + 0.05 or _CHANCE < overall["low"] <= by_length:
-        which = "fewer" if lead > 0 else "more"
-        yield f"Always choosing the sentence with {which} tokens would give {by_length:.0%}."
+    suspect = _CHANCE < overall["low"] <= by_length or 1 - by_length <= most < _CHANCE
+    if suspect or by_length >= _CHANCE + 0.05:
+        rules = {"fewer": (1 + lead) / 2, "more": (1 - lead) / 2}
+        which = "fewer" if (lead > 0) == (overall["accuracy"] >= _CHANCE) else "more"
+        yield f"Always choosing the sentence with {which} tokens would give {rules[which]:.0%}."
     if len(each) > 1:
         rest = {"clearly below it on": below, "undecided on": ~above & ~below}
         others = (f"; {how} {_names(each['paradigm'][at])}" for how, at in rest.items() if at.any())
@@ -150,7 +155,7 @@ def _restored(maps: Sequence[EffectMap]) -> Iterator[str]:
         warnings = "".join(f" ({flag})" for flag in flags)
         yield f"In {_names([found.paradigm for found in own])}: {text}{warnings}."
     if rest := sum(len(own) for _, own in ranked[_MOST_ROUTES:]):
-        yield f"Other regions lead in {rest} more."
+        yield f"For {rest} more, see the findings by paradigm."
     yield from (f"No finding for {_names(names)}: {why}." for why, names in without.items())
 
 

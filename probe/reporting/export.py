@@ -14,6 +14,7 @@ from rich.cells import cell_len
 from paradigms.errors import OptionError, StorageError, first_line, one_of
 from paradigms.files import published, refuse_existing
 from probe.reporting.typesetting import as_latex, as_markdown
+from probe.results import Result
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -64,7 +65,10 @@ def _frame(table: Any) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame):
         raise OptionError(f"Cannot export a {type(table).__name__}: give a DataFrame or a result.")
     counted = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
-    return (frame if counted else frame.reset_index()).rename(columns=str)
+    frame = (frame if counted else frame.reset_index()).rename(columns=str)
+    if isinstance(table, Result):
+        frame.attrs.setdefault("caption", f"{table._title}.")
+    return frame
 
 
 def _write_csv(tables: Tables, path: Path) -> None:

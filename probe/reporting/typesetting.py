@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 # Settings that are the same in every row move to the caption.
-_SETTINGS = ("suite", "average", "link", "alpha", "beta", "gamma", "region", "correction", "unit")
+_SETTINGS = ["suite", "average", "link", "alpha", "beta", "gamma", "region", "correction", "unit"]
+_SETTINGS += ["first_link", "second_link"]
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {char: f"{{{char}}}" for char in "[]*"}  # After \\, they would be its arguments.

@@ -9,6 +9,7 @@ import pandas as pd
 from paradigms.errors import StorageError, suggest
 from probe.probing.usage import usage_table
 from probe.runs.result import PROBE_TABLES, Study
+from probe.scoring.linking import link_text
 from probe.scoring.surprisal import Piece
 
 _ACCURACY = ("accuracy_overall", "accuracy_phenomenon", "accuracy_paradigm")
@@ -23,7 +24,17 @@ def named_tables(run: Study, names: Sequence[str], *, brief: bool) -> dict[str, 
     for name in (name for name in chosen if name not in makers):
         raise StorageError(f"{run.path} has no table {name!r}: {suggest(name, makers)}")
     usual = [name for name in (_FOR_PAGES if brief else _FOR_SHEETS) if name in makers]
-    return {name: makers[name]() for name in chosen or usual}
+    tables = {name: makers[name]() for name in chosen or usual}
+    for name, table in tables.items():
+        table.attrs.setdefault("caption", _caption(run, name))
+    return tables
+
+
+def _caption(run: Study, name: str) -> str:
+    model = run.provenance["model"]["name"]
+    if run.scores and name in ("findings", "answers", "usage"):
+        return f"{model}, judged by {link_text(run.scores.provenance['settings'])}."
+    return f"{model}."
 
 
 def _makers(run: Study) -> dict[str, Callable[[], pd.DataFrame]]:

@@ -14,6 +14,7 @@ from paradigms.pairs import KEY_COLUMNS
 from probe.intervals import paired_difference
 from probe.results import Result
 from probe.scoring.accuracy import By, grouped
+from probe.scoring.linking import link_text
 from probe.scoring.result import Scores
 
 if TYPE_CHECKING:
@@ -41,11 +42,15 @@ class Comparison(Result):
 
     @property
     def _title(self) -> str:
-        first, second = (self.provenance[which]["model"]["name"] for which in ("first", "second"))
-        return f"{first} (first) against {second} (second)"
+        sides = [(which, self.provenance[which]) for which in ("first", "second")]
+        return " against ".join(
+            f"{own['model']['name']} ({which}; {link_text(own['settings'])})"
+            for which, own in sides
+        )
 
     def _digest(self) -> pd.DataFrame:
-        return self.frame.drop(columns=["only_first", "only_second", "average", "correction"])
+        settings = ["average", "correction", "first_link", "second_link"]
+        return self.frame.drop(columns=["only_first", "only_second", *settings])
 
     def _draw(self, figure: "Figure") -> None:
         from probe.reporting.plots import draw_comparison
@@ -80,7 +85,8 @@ def compare(
     frame = frame.assign(significant=frame["p_adjusted"] < _LEVEL, average="pairs")
     source = {"first": first.provenance, "second": second.provenance}
     source["settings"] = {"by": by, "correction": correction}
-    result = Comparison(frame=frame.assign(correction=correction), provenance=source)
+    links = {f"{which}_link": link_text(source[which]["settings"]) for which in ("first", "second")}
+    result = Comparison(frame=frame.assign(correction=correction, **links), provenance=source)
     result.frame.attrs["caption"] = f"{result._title}."
     return result
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from paradigms.errors import OptionError, one_of
 from paradigms.pairs import KEY_COLUMNS, SIDES
+from paradigms.regions import ALL
 
 Link = Literal["slln_lp", "lp", "mean_lp", "pen_lp", "slor", "morcela"]
 LINKS: tuple[Link, ...] = get_args(Link)
@@ -101,6 +102,13 @@ class Linking:
         if self.link == "pen_lp":
             return lp / ((5 + n) / 6) ** 0.8
         return lp / n ** {"lp": 0.0, "mean_lp": 1.0, "slln_lp": float(self.alpha)}[self.link]
+
+
+def link_text(settings: Mapping[str, Any]) -> str:
+    """How a scoring with these settings was judged, for a caption."""
+    own = {"slln_lp": ["alpha"], "morcela": ["beta", "gamma"]}.get(settings["link"], [])
+    region = [f"region {settings['region']}"] * (settings["region"] != ALL)
+    return ", ".join([settings["link"], *(f"{name} {settings[name]:g}" for name in own), *region])
 
 
 def _arguments_of(link: OwnLink) -> list[str]:

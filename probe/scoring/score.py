@@ -98,6 +98,8 @@ def score(
 
 def _store(cache: object, folder: RunFolder | None) -> Path:
     if folder is None:
+        if cache is True:
+            raise OptionError("cache=True caches in a run folder: give out, or cache= a folder.")
         return as_path("A cache", cache)
     if cache is not True and as_path("A cache", cache).resolve() != folder.activations.resolve():
         raise OptionError("A run folder holds its own store: with out, say cache=True.")

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -56,6 +57,10 @@ def test_the_steps_one_at_a_time(command, model_folder, tmp_path):
     run = probe.open_run(tmp_path)
     assert set(run.probes.verdicts["probe"]) == {"logistic", "sparse_2"} and run.transfer
     assert set(run.frame["probed"]) == {"mlp, last"}
+
+
+def test_the_version(command):
+    assert command("--version") == (0, f"pairprobe {version('pairprobe')}\n", "")
 
 
 def test_printed_pairs_read_back_the_same(command, tmp_path):

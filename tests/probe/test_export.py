@@ -65,6 +65,23 @@ def test_an_index_that_means_something_is_kept(tmp_path):
     assert list(pd.read_csv(path)) == list(FRAME)
 
 
+def test_a_table_for_a_paper_names_its_model_and_link(model_folder, small_suite, tmp_path, command):
+    model = probe.load_model(model_folder("gpt2"))
+    scores = probe.score(model, small_suite, out=tmp_path)
+    effects = probe.patch(model, small_suite[:2], layers=1, out=tmp_path)
+    arguments = "--link", "lp", "--format", "markdown", "--table", "findings", "--table", "effects"
+    assert command("export", tmp_path, *arguments)[0] == 0
+    probe.export(effects, tmp_path / "export/own.md")
+    probe.export(probe.compare(scores, scores.rescore(alpha=1)), tmp_path / "export/both.md")
+    captions = {
+        path.stem: path.read_text().splitlines()[0].replace("\\", "")
+        for path in (tmp_path / "export").iterdir()
+    }
+    assert all(model.name in caption for caption in captions.values()) and len(captions) == 4
+    assert captions["findings"].endswith("judged by lp.")
+    assert "first_link: slln_lp, alpha 0.5; second_link: slln_lp, alpha 1" in captions["both"]
+
+
 def test_from_a_spreadsheet_to_a_paper(model_folder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.tsv").write_bytes("他把书卖了\t他被书卖了\n她把\t她把了\n".encode("gbk"))
@@ -93,6 +110,7 @@ def test_from_a_spreadsheet_to_a_paper(model_folder, tmp_path, monkeypatch, caps
     assert f"{bert.name}, PLL word-l2r" in Path(
         "a/export/accuracy_overall.tex"
     ).read_text().replace("\\_", "_")
-    assert run(["export", "a", "--out", "a.xls"]) == 1
+    for name in ("a.xls", "a.xslx"):
+        assert run(["export", "a", "--out", name]) == 2 and not Path(name).exists()
     assert run(["export", "a", "--table", "score"]) == 1
     assert "did you mean scores" in capsys.readouterr().err

@@ -6,7 +6,7 @@ import probe
 from probe import PairprobeError
 from probe.patching.design import Run
 from probe.patching.holding_out import hold_out
-from probe.patching.maps import maps
+from probe.patching.maps import leading_maps, maps
 from probe.patching.summary import summarise
 from tests import tiny
 from tests.probe.cells import by_hand, cell
@@ -206,13 +206,30 @@ def test_an_effect_is_a_ratio_of_means(made_up):
     frame = made_up([1, 9] * 10, [1, 1] * 10)
     row = frame.query("region == 'edit'").iloc[0]
     assert row.effect == pytest.approx(0.2) and 0.13 < row.low < 0.2 < row.high < 0.35
+    assert (row.gap_low, row.gap_high) == pytest.approx((5 - 1.75, 5 + 1.75), abs=0.25)
     assert maps(frame)[0].finding.startswith("edit 0 (of the cells patched)")
     assert maps(made_up([1] * 19, [1] * 19))[0].finding == "preview (19 pairs)"
 
 
-@pytest.mark.parametrize("gaps", [[-2] * 20, [0] * 20, [3, -2.9] * 10])
-def test_without_a_clear_gap_there_are_only_nats(made_up, gaps):
+@pytest.mark.parametrize(
+    ("gaps", "finding"),
+    [
+        ([-2] * 20, "the bad side leads"),
+        ([0] * 20, "no clear gap to restore"),
+        ([3, -2.9] * 10, "no clear gap to restore"),
+        ([-3, 2.9] * 10, "no clear gap to restore"),
+    ],
+)
+def test_without_a_clear_gap_there_are_only_nats(made_up, gaps, finding):
     frame = made_up(gaps, [1] * 20)
     assert frame["effect"].isna().all() and set(frame["status"]) == {"nats only"}
     assert frame.query("region == 'edit'")["restored"].item() == pytest.approx(1)
-    assert maps(frame)[0].finding == "no clear gap to restore"
+    assert maps(frame)[0].finding == f"{finding} on the shared tokens"
+
+
+def test_a_lucky_small_sample_does_not_displace_a_large_one(made_up):
+    lucky = made_up([1] * 20, [1] * 20).assign(sample="few")
+    large = made_up([1] * 20 + [-1] * 20, [1] * 40)
+    for both in ([lucky, large], [large, lucky]):
+        [shown] = leading_maps(pd.concat(both, ignore_index=True)).values()
+        assert shown.pairs == 40 and shown.finding.startswith("no clear gap")

@@ -122,6 +122,7 @@ def test_the_methods_say_what_was_patched(tiny_model, small_suite, tmp_path):
         ([55], {}, "Not shown.", "on 100 pairs is 55% (95% interval 45% to 64%)."),
         ([20], {}, "No.", "(95% interval 13% to 29%)."),
         ([20], {"other": "tie"}, "Not shown.", "with 80 tied."),
+        ([10], {"tokens_bad": 7}, "Wrong, perhaps by length", "fewer tokens would give 0%."),
         ([100], {"tokens_bad": 9}, "Perhaps by length", "fewer tokens would give 100%."),
     ],
 )
@@ -169,6 +170,8 @@ def test_where_it_is_decodable_and_restored(study):
         "In anaphor_gender and anaphor_number: “subject” restores most at first, and “verb” from a "
         "layer between 1 and 2."
     )
+    late = replace(study.effects, frame=cells.assign(low=np.where(cells["layer"] < 2, -0.1, 0.1)))
+    assert replace(study, effects=late).answers["restored"].iloc[-1].endswith(": verb 2–3.")
     assert planted["decodable"] == (
         "Across paradigms, no layer clearly beats the baselines. Within a paradigm, it counts as "
         "encoded in 1 of 9 paradigms, from layer 2; 8 not found."

@@ -206,7 +206,7 @@ def test_a_hooked_model_is_one_model_within_a_study_and_never_again(run, fresh, 
 def test_a_mistaken_argument_is_named(tiny_model, edits):
     model = tiny_model("gpt2")
     mistakes = {
-        "not by a bool": lambda: probe.score(model, edits, cache=True),
+        "give out, or cache= a folder": lambda: probe.score(model, edits, cache=True),
         "what to cache": lambda: probe.score(model, edits, sites="mlp"),
         "not by a Scores": lambda: probe.sweep(probe.score(model, edits)),
         "from load_model": lambda: probe.patch("gpt2", edits),

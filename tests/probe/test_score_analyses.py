@@ -44,9 +44,8 @@ def outcomes(correct, paradigms="p"):
     frame = pd.DataFrame({"outcome": np.where(correct, "correct", "wrong"), "paradigm": paradigms})
     frame = frame.assign(suite="s", pair_id=frame.index.astype(str), link="lp", region="all")
     frame = frame.assign(sentence_good=frame["pair_id"], sentence_bad="x")
-    return probe.Scores(
-        frame=frame, _tokens=None, provenance={"model": {"name": "m", "weights": "w"}}
-    )
+    source = {"model": {"name": "m", "weights": "w"}, "settings": {"link": "lp", "region": "all"}}
+    return probe.Scores(frame=frame, _tokens=None, provenance=source)
 
 
 def test_mcnemars_exact_test_and_holms_correction():

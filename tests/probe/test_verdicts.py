@@ -63,13 +63,20 @@ def test_a_label_that_is_one_word_is_explained_by_surface_form(planted, kind):
     suite = probe.load_suite("zh", paradigms="ba_resumptive_pronoun", sample=100)
     row = verdict(planted(suite, with_signal(suite, [20, 20])), probe=kind)
     assert (row["verdict"], row["model"]) == ("explained by surface form", 1)
-    assert pd.isna(row["onset_layer"])
+    assert pd.isna(row["onset_layer"]) and "random weights reach" in row["reason"]
 
 
 def test_what_the_twin_has_too_is_explained_by_the_architecture(planted):
     suite = neutral_suite()
     store = planted(suite, with_signal(suite, [0, 4]), with_signal(suite, [0, 4], seed=1))
-    assert verdict(store)["verdict"] == "explained by the architecture"
+    row = verdict(store)
+    assert row["verdict"] == "explained by the architecture" and "every baseline" in row["reason"]
+
+
+def test_a_model_at_chance_is_said_to_be(planted):
+    suite = neutral_suite()
+    row = verdict(planted(suite, with_signal(suite, [0, 0]), with_signal(suite, [0, 4], seed=1)))
+    assert row["reason"].endswith("is not clearly above chance at any layer.")
 
 
 def test_without_the_twin_the_verdict_is_withheld(planted):
