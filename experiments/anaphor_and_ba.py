@@ -29,8 +29,10 @@ _COLUMNS = {
     "surface",
     "probes": "suite scope_name split features layer accuracy low high pair_accuracy pair_low "
     "pair_high",
+    "transfer": "test_suite test features layer pair_accuracy pair_low pair_high",
     "maps": "suite paradigm patching",
-    "effects": "suite paradigm design layer region effect low high base source pairs",
+    "gaps": "suite paradigm design base source gap_low gap_high rest pairs unequal_pairs",
+    "effects": "suite paradigm design layer region effect low high pairs",
     "heads": "paradigm chosen k effect low high pairs added",
     "overlap": "first second shared common caution",
     "erasure": "paradigm layer erased pairs accuracy margin remaining excess excess_low "
@@ -59,6 +61,7 @@ def study(model: probe.Model, out: Path) -> probe.Study:
     suite = probe.load_suite([*published, crossed], sample=PROBED)
     probe.score(model, suite, out=out, cache=True, score_sample=SCORED)
     probe.sweep(out, out=out)
+    probe.transfer(out, layers=model.layers // 2, out=out)
     chosen = suite.select(paradigms=[*UNMIRRORED, *crossed.paradigms])
     probe.patch(model, chosen, patch_sample=PATCHED, out=out)
     probe.faithfulness(model, crossed.sample(RANKED), k=[1, 2, 4, 8], out=out)
@@ -70,7 +73,9 @@ def study(model: probe.Model, out: Path) -> probe.Study:
 
 
 def _tables(run: probe.Study) -> dict[str, pd.DataFrame]:
-    assert run.scores and run.probes and run.effects and run.faithfulness and run.erasure
+    assert run.scores and run.probes and run.transfer
+    assert run.effects and run.faithfulness and run.erasure
+    resid = run.effects.frame.query("site == 'resid' and pairs > 0")
     return {
         "accuracy": run.scores.accuracy("paradigm"),
         "answers": run.answers,
@@ -79,8 +84,11 @@ def _tables(run: probe.Study) -> dict[str, pd.DataFrame]:
         "probes": run.probes.frame.query(
             "split == 'paradigm' or (suite == 'zh' and scope == 'paradigm')"
         ),
+        # What the probe of the plainest anaphor paradigm makes of the others.
+        "transfer": run.transfer.frame.query("train_suite == 'zh' and train == 'anaphor_gender'"),
         "maps": run.frame.dropna(subset="patching"),
-        "effects": run.effects.frame.query("site == 'resid' and pairs > 0"),
+        "gaps": resid.query("layer == 0 and region == 'all'"),
+        "effects": resid.dropna(subset="effect"),
         "heads": run.faithfulness.frame,
         "overlap": run.effects.overlap(k=4).frame,
         "erasure": run.erasure.frame,
