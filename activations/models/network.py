@@ -90,16 +90,18 @@ class Network:
         for point in sorted(hooks, key=lambda point: point.order):
             tap = self.architecture.tap(point)
             taps.append((tap, _tracked(_scaled(hooks[point], tap.scale), point, silent)))
+        paths, stop = self.architecture.block_paths, self._stop(rows, hooks)
         with (
             torch.inference_mode(False),
             torch.set_grad_enabled(bool(gradients)),
             self._relevance.rules() if gradients == "relevance" else nullcontext(),
             full_precision(self.device),
             OneDnnProducts() if self._onednn else nullcontext(),
-            self._skipping_blocks_before(start),
+            self._skipping([*paths[:start], *paths[stop:]]),
             self._placement.carrying(self._module),
         ):
-            narrowing = None if gradients == "relevance" else self._narrowing(hooks)
+            narrow = gradients != "relevance" and stop == len(paths)
+            narrowing = self._narrowing(hooks) if narrow else None
             values = self._read(rows.to(self.device), taps, narrowing, whole)
         if silent:
             raise ModelError(f"This model never computes {min(silent)}: choose another site.")
@@ -122,6 +124,13 @@ class Network:
         """The size of each point's last axis, found by a short pass."""
         _, seen = self.observe(Rows.intact([(0, 0)]), points)
         return {point: activation.shape[-1] for point, activation in seen.items()}
+
+    def _stop(self, rows: Rows, points: Iterable[Point]) -> int:
+        """How many blocks to run. With nothing to read, none after the last hook's is needed."""
+        blocks = self.architecture.blocks
+        if len(rows.slots) or not self.shortcuts.head:
+            return blocks
+        return min(blocks, max((point.layer + 1 for point in points), default=blocks))
 
     def _narrowing(self, points: Iterable[Point]) -> Tap | None:
         """Where the tokens that are not read can be dropped, if no hook needs them later."""
@@ -153,12 +162,12 @@ class Network:
         return found if whole else found[rows.sources, rows.targets]
 
     @contextmanager
-    def _skipping_blocks_before(self, start: int) -> Iterator[None]:
+    def _skipping(self, block_paths: Iterable[str]) -> Iterator[None]:
         def pass_on(hidden_states: Tensor, *_: Any, **__: Any) -> Any:
             return (hidden_states, None) if self._blocks_return_tuples else hidden_states
 
         with ExitStack() as stack:
-            for path in self.architecture.block_paths[:start]:
+            for path in block_paths:
                 # Through __dict__, because TransformerLens redirects assignments to attributes.
                 attributes = vars(self._module.get_submodule(path))
                 if "forward" in attributes:

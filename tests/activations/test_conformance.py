@@ -97,6 +97,15 @@ def test_patching_all_the_parts_equals_patching_the_whole(model, store, parts, w
     torch.testing.assert_close(by_parts, by_whole, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("site", SITES)
+def test_a_pass_that_reads_nothing_ends_at_its_last_site(model, site, monkeypatch):
+    network, ids, point = model.network, (0, 17, 40, 23), Point(site, 1)
+    expected = network.observe(Rows.causal([ids]), [point])[1][point]
+    last = network._module.get_submodule(network.architecture.block_paths[-1])
+    monkeypatch.setitem(vars(last), "forward", None)  # To call it would be an error.
+    assert torch.equal(network.observe(Rows.intact([ids]), [point])[1][point], expected)
+
+
 def test_padding_changes_nothing(model):
     long, short = (0, 17, 40, 23, 9, 31, 12), (0, 25, 11)
     together = model.network.log_probs(Rows.padded([short, long], [[(1, 11), (2, 5)], [(6, 5)]]))
