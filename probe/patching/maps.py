@@ -146,10 +146,16 @@ class EffectMap:
 
     @cached_property
     def route(self) -> list[Stretch]:
-        """Only a whole map of resid has one, if a region leads at its first and last layers."""
-        found = self._stretches() if self.site == "resid" and self._complete else []
-        ends = self.cells["layer"].min(), self.cells["layer"].max()
-        return found if found and (found[0].start, found[-1].end) == ends else []
+        """Of a whole map of resid. Any other has none."""
+        return self._stretches() if self.site == "resid" and self._complete else []
+
+    @property
+    def route_is_simple(self) -> bool:
+        """It runs from the first layer to the last, and does not return to where it began."""
+        route, layers = self.route, self.cells["layer"]
+        if not route or (route[0].start, route[-1].end) != (layers.min(), layers.max()):
+            return False
+        return route[0].row != route[-1].row or len({own.row for own in route}) == 1
 
     @property
     def _complete(self) -> bool:

@@ -139,10 +139,11 @@ def _restored(maps: Sequence[EffectMap]) -> Iterator[str]:
     for found in maps:
         if found.caution:
             without["too few pairs" if found.preview else found.caution].append(found.paradigm)
-        elif found.route and not found.unusual:
+        elif found.route_is_simple and not found.unusual:
             routes[found.route[0].row, found.route[-1].row, tuple(found.flags)].append(found)
         else:
-            routes["", found.summary, ()].append(found)
+            lead = "what restores most, by layer, is " * bool(found.route and not found.unusual)
+            routes["", lead + found.summary, ()].append(found)
     ranked = sorted(routes.items(), key=lambda route: -len(route[1]))
     for (first, last, flags), own in ranked[:_MOST_ROUTES]:
         if not first:

@@ -170,8 +170,13 @@ def test_where_it_is_decodable_and_restored(study):
         "In anaphor_gender and anaphor_number: “subject” restores most at first, and “verb” from a "
         "layer between 1 and 2."
     )
-    late = replace(study.effects, frame=cells.assign(low=np.where(cells["layer"] < 2, -0.1, 0.1)))
-    assert replace(study, effects=late).answers["restored"].iloc[-1].endswith(": verb 2–3.")
+    late = cells.assign(low=np.where(cells["layer"] < 2, -0.1, 0.1))
+    back = cells.assign(
+        effect=1.0 * (cells["region"] == np.where(cells["layer"] == 1, "subject", "verb"))
+    )
+    for frame, end in ((late, "is verb 2–3."), (back, "is verb 0, subject 1, verb 2–3.")):
+        found = replace(study, effects=replace(study.effects, frame=frame)).answers
+        assert found["restored"].iloc[-1].endswith(end)
     assert planted["decodable"] == (
         "Across paradigms, no layer clearly beats the baselines. Within a paradigm, it counts as "
         "encoded in 1 of 9 paradigms, from layer 2; 8 not found."
