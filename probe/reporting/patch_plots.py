@@ -52,7 +52,7 @@ def draw_faithfulness(figure: Figure, table: pd.DataFrame) -> None:
         axes.set_xscale("log", base=2)
         ticks = [2**power for power in range(int(rows["k"].max()).bit_length())]
         axes.set_xticks(ticks, map(str, ticks))
-        label = "Share of the gap" if shares else "Nats (no clear gap)"
+        label = "Share of the gap" if shares else "Nats (no gap to restore)"
         axes.set(xlabel=f"Components together, of {rows['components'].iloc[0]}", ylabel=label)
 
 
