@@ -138,7 +138,7 @@ def _restored(maps: Sequence[EffectMap]) -> Iterator[str]:
     routes, without = defaultdict(list), defaultdict(list)
     for found in maps:
         if found.caution:
-            without["too few pairs" if found.preview else found.caution].append(found.paradigm)
+            without["too few pairs" if found.preview else found.finding].append(found.paradigm)
         elif found.route_is_simple and not found.unusual:
             routes[found.route[0].row, found.route[-1].row, tuple(found.flags)].append(found)
         else:

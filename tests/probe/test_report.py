@@ -177,6 +177,13 @@ def test_where_it_is_decodable_and_restored(study):
     for frame, end in ((late, "is verb 2–3."), (back, "is verb 0, subject 1, verb 2–3.")):
         found = replace(study, effects=replace(study.effects, frame=frame)).answers
         assert found["restored"].iloc[-1].endswith(end)
+    flat = replace(
+        study.effects, frame=cells.assign(status="nats only", gap_high=1, punctuation_pairs=20)
+    )
+    assert (
+        "restore (measured on punctuation)"
+        in replace(study, effects=flat).answers["restored"].iloc[-1]
+    )
     assert planted["decodable"] == (
         "Across paradigms, no layer clearly beats the baselines. Within a paradigm, it counts as "
         "encoded in 1 of 9 paradigms, from layer 2; 8 not found."
