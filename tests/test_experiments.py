@@ -14,6 +14,7 @@ import pytest
 import probe
 from experiments import (
     anaphor_and_ba,
+    anaphor_and_ba_figures,
     attribution,
     causalgym,
     length_bias,
@@ -106,6 +107,19 @@ def test_the_study_of_anaphor_and_ba(model_folder, tmp_path, monkeypatch):
     heads = pd.read_csv(tmp_path / "heads.csv")
     assert heads.groupby("model")["paradigm"].nunique().to_dict() == {"other": 1, "tiny": 13}
     assert (tmp_path / "anaphor_and_ba/tiny/report.html").is_file()
+
+
+def test_the_figures_of_that_study_show_its_tables(tmp_path, monkeypatch):
+    tables = ROOT / "experiments/results/anaphor_and_ba"
+    monkeypatch.setattr(sys, "argv", ["script", str(tables), str(tmp_path)])
+    anaphor_and_ba_figures.main()
+    shown = (ROOT / "docs/figures").glob("anaphor_and_ba*")
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in shown}
+    effects = pd.read_csv(tables / "effects.csv")
+    panel = anaphor_and_ba_figures.patching(effects).axes[0]
+    model, paradigm = panel.get_title().split()
+    cells = effects[(effects["model"] == model) & (effects["paradigm"] == paradigm)]
+    assert list(panel.lines[0].get_ydata()) == list(cells.query("region == 'subject'")["effect"])
 
 
 def test_the_grid_for_larger_models_is_valid():
