@@ -20,16 +20,17 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     ("page", "written"),
     [
-        ("README.md", "run/report.html"),
+        ("README.md", "runs/first/report.html"),
         ("docs/scoring.md", "alpha.tex"),
         ("docs/probing.md", "gender.json"),
-        ("docs/patching.md", "run/faithfulness.parquet"),
-        ("docs/interventions.md", "run/erasure.parquet"),
+        ("docs/patching.md", "runs/patched/faithfulness.parquet"),
+        ("docs/interventions.md", "runs/directions/erasure.parquet"),
         ("docs/training.md", "curves/curve_effects.parquet"),
     ],
 )
 def test_the_documented_python(model_folder, tmp_path, monkeypatch, page, written):
     monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "run", tmp_path)  # In a clone, no output can have that name.
     (tmp_path / "corpus.txt").write_text("哥哥总是责怪他自己。\n" * 20, encoding="utf-8")
     [code] = blocks(page, "python")
     exec(code.replace("google-bert/bert-base-chinese", model_folder("bert").as_posix()), {})
