@@ -124,6 +124,11 @@ class Architecture:
         """Some tokens for the encoder to read in checks, or none if there is no encoder."""
         return (self.vocabulary // 2, self.vocabulary // 3) if self.encodes else ()
 
+    def heads_at(self, site: Site) -> int:
+        """Count a block's heads. Under grouped-query attention there are fewer keys and values."""
+        grouped = site in ("key", "value") and _size(self.config, "num_key_value_heads")
+        return grouped or self.heads
+
     def start_of(self, point: Point) -> int:
         """Return the first block that has to be run again after a change at `point`."""
         return min(point.layer, self.blocks - 1)

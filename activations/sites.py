@@ -42,13 +42,23 @@ def _neuron_count(config: Any) -> int:
     return int(getattr(config, "intermediate_size", None) or 4 * config.hidden_size)
 
 
+def _key_width(config: Any) -> int:
+    heads = getattr(config, "num_attention_heads", 1)
+    return int(config.hidden_size * (getattr(config, "num_key_value_heads", 0) or heads) // heads)
+
+
 # The order is that in which a block computes them, and hooks are placed in the same order.
 SITES: dict[Site, SiteRecord] = {
     record.name: record
     for record in (
         SiteRecord("resid", "the residual stream", extra_layers=1),
+        SiteRecord("query", "each attention head's query", ("head", "width")),
+        SiteRecord("key", "each attention head's key", ("head", "width"), width=_key_width),
+        SiteRecord("value", "each attention head's value", ("head", "width"), width=_key_width),
+        SiteRecord("pattern", "each head's attention to each token", ("head", "token")),
         SiteRecord("head", "the output of each attention head", ("head", "width")),
         SiteRecord("attn", "what attention adds to the residual stream"),
+        SiteRecord("mlp_input", "what the MLP reads"),
         SiteRecord("neuron", "the MLP's hidden neurons", ("neuron",), width=_neuron_count),
         SiteRecord("mlp", "what the MLP adds to the residual stream"),
     )
@@ -75,6 +85,11 @@ def unit_of(site: Site) -> str | None:
 def undivided_sites() -> list[Site]:
     """List the sites that give one vector for each token, and not one for each head or neuron."""
     return [site for site in SITES if unit_of(site) is None]
+
+
+def cached_sites() -> list[Site]:
+    """List the sites that can be cached, since their size does not depend on the sentence."""
+    return [name for name, site in SITES.items() if "token" not in site.axes]
 
 
 class Point(NamedTuple):

@@ -1,5 +1,10 @@
 # The public names. Type checkers read this list, and so does lazy_loader when the package loads.
-from .analyses.directions.direction import Direction as Direction, load_direction as load_direction
+from .analyses.attention.attention import attention as attention
+from .analyses.attention.result import Attention as Attention
+from .analyses.circuits.circuit import circuit as circuit
+from .analyses.circuits.result import Circuits as Circuits
+from .analyses.components.circuit import Circuit as Circuit, load_circuit as load_circuit
+from .analyses.components.direction import Direction as Direction, load_direction as load_direction
 from .analyses.directions.fit_direction import fit_direction as fit_direction
 from .analyses.directions.result import Directions as Directions
 from .analyses.erasure.erase import erase as erase
@@ -8,9 +13,15 @@ from .analyses.faithfulness.faithfulness import faithfulness as faithfulness
 from .analyses.faithfulness.result import Faithfulness as Faithfulness
 from .analyses.interchange.interchange import interchange as interchange
 from .analyses.interchange.result import Interchange as Interchange
+from .analyses.knockouts.knockout import knockout as knockout
+from .analyses.knockouts.result import Knockouts as Knockouts
+from .analyses.lens.lens import lens as lens
+from .analyses.lens.result import Lens as Lens
 from .analyses.patching.overlap import Overlap as Overlap
 from .analyses.patching.patch import patch as patch
 from .analyses.patching.result import Effects as Effects
+from .analyses.paths.path import patch_path as patch_path
+from .analyses.paths.result import PathEffects as PathEffects
 from .analyses.probing.regression.result import Regression as Regression
 from .analyses.probing.result import Probes as Probes, Usage as Usage
 from .analyses.probing.surface import surface_baseline as surface_baseline

@@ -96,7 +96,7 @@ def _keep_own_attention(bridge: Any) -> None:
         # Assign through __dict__, because TransformerLens redirects ordinary assignments.
         vars(component)["forward"] = partial(_attend, component)
         if (fused := component.submodules.get("qkv")) is not None:
-            vars(fused)["forward"] = fused.original_component.forward
+            vars(fused)["forward"] = fused.original_component
         if "split_qkv_matrix" in vars(component):
             for name in "qkv":
                 getattr(component, name).set_original_component(nn.Identity())

@@ -27,6 +27,7 @@ from activations.objectives.base import ModelKind, NeuralObjective, Objective
 from activations.tokens.framing import Framing
 from activations.tokens.tokenizer import Tokenizer
 from paradigms.errors import ModelError, OptionError
+from paradigms.fingerprints import fingerprint
 
 
 class Model:
@@ -219,6 +220,19 @@ class NeuralModel(Model):
             whole = unwrapped(self._module)
             if (weights := model_fingerprint(whole)) != self._weights:
                 self._build(type(self.objective), self.tokenizer, inner_model(whole), weights)
+
+    def altered(self, network: Network, without: str, key: str) -> "NeuralModel":
+        """Make the model that runs `network`, in which the parts `without` are knocked out.
+
+        `key` is a fingerprint of all that the knock-out depends on.
+        """
+        other = copy.copy(self)
+        other.objective = copy.copy(self.objective)
+        other.objective.network = network
+        other.name, other._borrowed = f"{self.name} without {without}", False
+        other._weights = fingerprint(self._weights, without, key)
+        other._loaded_as = {**self._loaded_as, "without": without}
+        return other
 
     @in_turn
     def untrained(self, *, seed: int, streamed: bool = False) -> tuple[Network, str]:

@@ -16,13 +16,14 @@ from activations.backends.base import Backend, BackendName, Hook
 from activations.network.batching import Budget
 from activations.network.copies import fuse_activations
 from activations.network.head import Head, at_least_float32
+from activations.network.insides import INNER_SITES, Blocked, Insides
 from activations.network.kernels import (
     LEAST_WIDTH,
     OneDnnProducts,
     full_precision,
     onednn_is_faster,
 )
-from activations.network.locating import Locator
+from activations.network.locating import Locator, Trials
 from activations.network.placement import Placement
 from activations.network.relevance import Relevance
 from activations.network.rows import Ids, Rows
@@ -61,6 +62,7 @@ class Network:
             self.survey = Survey(module, architecture, self.device)
         self._locator = Locator(type(module).__name__, module.config, architecture, self.survey)
         self._relevance = Relevance(module, architecture)
+        self.insides = Insides(module, architecture, self.survey)
         self._backend = _wrap(backend, module, architecture)
         width = architecture.width
         self._onednn = self.device.type == "cpu" and width >= LEAST_WIDTH and onednn_is_faster()
@@ -70,11 +72,21 @@ class Network:
         self.own_head, self.packable = False, 0
         self.gathers, self.skips, self.pads = output is not None, True, True
         self._encoder_input = architecture.trial_encoder_input
+        self._standing: Mapping[Point, Hook] = {}
 
     def encoding(self, ids: Ids) -> "Network":
         """Make a view of this encoder-decoder whose encoder reads `ids` in every pass."""
         view = copy.copy(self)
         view._encoder_input = ids
+        return view
+
+    def altered(self, hooks: Mapping[Point, Hook], *, heavier: int = 1) -> "Network":
+        """Make a view of this network that applies `hooks` in every pass, before any others.
+
+        Its batches are smaller by the factor `heavier`, for hooks that keep much in memory.
+        """
+        view = copy.copy(self)
+        view._standing, view._budget = hooks, Budget(max(1, self._budget.tokens // heavier))
         return view
 
     def follow(self, checked: "Network") -> None:
@@ -94,7 +106,7 @@ class Network:
     @in_turn
     def tap(self, point: Point) -> Tap:
         """Find the module that holds `point`, or raise an error if the model lacks that site."""
-        return self._locator.tap(point, self._trial)
+        return self._locator.tap(point, Trials(self._trial, self._unchecked, self.insides))
 
     def points(self, sites: Sequence[Site], layers: int | Iterable[int] | None) -> list[Point]:
         """List `sites` at `layers`, or with None at every layer that has them."""
@@ -115,14 +127,16 @@ class Network:
         start: int = 0,
         gradients: Gradients = False,
         whole: bool = False,
+        blocked: Blocked | None = None,
     ) -> Tensor:
         """Run `rows`, and return the natural-log probability of each of their reads.
 
         With `whole`, return the log-probabilities of the whole vocabulary instead, with axes
         (slot, vocabulary). With `start`, the blocks before that one are skipped, and a hook must
         supply all of `resid` at that layer. `gradients` lets the result be differentiated, and
-        "relevance" does so by the rules of RelP. The result stays on the model's device, and the
-        caller's grad mode and precision settings have no effect on it.
+        "relevance" does so by the rules of RelP. `blocked` forbids some tokens to attend to others.
+        The result stays on the model's device, and the caller's grad mode and precision settings
+        have no effect on it.
         """
         if not self.pads and rows.mask is not None and not rows.mask.all():
             raise ModelError(
@@ -130,8 +144,9 @@ class Network:
                 "analysis runs sentences of unequal lengths together: use sentences that all have "
                 "the same number of tokens."
             )
-        hooks = hooks or {}
-        silent, taps = set(hooks), []
+        paths, stop = self.architecture.block_paths, self._stop(rows, hooks or {})
+        hooks = self._with_standing(hooks or {}, start, stop)
+        silent, taps, inner = set(hooks), [], {}
 
         def call(point: Point, scale: float, raw: Tensor) -> Tensor:
             silent.discard(point)
@@ -143,8 +158,10 @@ class Network:
 
         for point in sorted(hooks, key=lambda point: point.order):
             tap = self.tap(point)
-            taps.append((tap, self.survey.by_token(tap, rows, partial(call, point, tap.scale))))
-        paths, stop = self.architecture.block_paths, self._stop(rows, hooks)
+            if point.site in INNER_SITES:
+                inner[point] = partial(call, point, 1)
+            else:
+                taps.append((tap, self.survey.by_token(tap, rows, partial(call, point, tap.scale))))
         with (
             torch.inference_mode(False),
             torch.set_grad_enabled(bool(gradients)),
@@ -153,6 +170,7 @@ class Network:
             OneDnnProducts() if self._onednn else nullcontext(),
             self._skipping([*paths[:start], *paths[stop:]] if self.skips else []),
             self._placement.carrying(self._module),
+            self.insides.hooked(rows, inner, blocked or {}),
         ):
             narrow = gradients != "relevance" and stop == len(paths)
             narrowing = self._narrowing(hooks) if narrow else None
@@ -185,6 +203,26 @@ class Network:
         taps = [(tap, self.survey.by_token(tap, rows, hooks[tap])) for tap in reached]
         with torch.no_grad(), full_precision(self.device), self._placement.carrying(self._module):
             self._read(rows.to(self.device), taps, None, False)
+
+    def _unchecked(self, rows: Rows, hooks: Mapping[Point, Hook]) -> None:
+        """Run `rows` with hooks at any sites, though the inner ones have not yet been checked."""
+        inner = {point: hook for point, hook in hooks.items() if point.site in INNER_SITES}
+        with self.insides.hooked(rows, inner, {}):
+            self._trial(rows, {self.tap(p): hook for p, hook in hooks.items() if p not in inner})
+
+    def _with_standing(
+        self, hooks: Mapping[Point, Hook], start: int, stop: int
+    ) -> dict[Point, Hook]:
+        """Put before `hooks` those of `altered` that lie in the blocks from `start` to `stop`."""
+
+        def both(first: Hook, second: Hook, activation: Tensor) -> Tensor:
+            return second(first(activation))
+
+        found = dict(hooks)
+        for point, hook in self._standing.items():
+            if start <= self.architecture.start_of(point) < stop:
+                found[point] = partial(both, hook, hooks[point]) if point in hooks else hook
+        return found
 
     def _stop(self, rows: Rows, points: Iterable[Point]) -> int:
         """Count the blocks to run. If no probability is read, the pass ends at the last hook."""

@@ -43,9 +43,9 @@ class Reads:
 
     def collect(self, wanted: Mapping[Query, list[int]]) -> LogProbs:
         """Give each query the values of the reads whose numbers `wanted` lists for it."""
-        values = np.empty(len(self._numbers))
-        if self._numbers:
-            values[self._numbers] = torch.cat(self._values).cpu().numpy()
+        found = torch.cat(self._values).cpu().numpy() if self._numbers else np.empty(0)
+        values = np.empty(found.shape)
+        values[self._numbers] = found
         return {query: values[numbers] for query, numbers in wanted.items()}
 
 

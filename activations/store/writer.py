@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from einops import rearrange
 from numpy.typing import NDArray
 
-from activations.sites import Point, unit_of
+from activations.sites import Point, Site, unit_of
 from activations.store import layout
 from activations.store.layout import Features, Header
 from activations.tokens.alignment import Alignment
@@ -32,12 +32,12 @@ def write_part(
     log_probs: Sequence[NDArray[np.float64] | None],
     rows: Sequence[Bag],
     arrays: Mapping[Features, Mapping[Point, NDArray[np.float32]]],
-    heads: int,
+    heads: Callable[[Site], int],
 ) -> None:
     """Write one part of a store.
 
     `log_probs` has two entries for each pair, with None for a sentence that was not scored. Each
-    array in `arrays` has one row for each bag in `rows`. `heads` is the model's number of heads.
+    array in `arrays` has one row for each bag in `rows`. `heads` counts the heads at a site.
     """
     path = layout.part_path(folder, header.part)
     with new_file(path, header.settings, header.provenance) as file:
@@ -62,7 +62,8 @@ def write_part(
                 for point, array in by_point.items():
                     values = _checked(array[chosen], features, point)
                     if unit_of(point.site) == "head":
-                        values = rearrange(values, "row (head width) -> row head width", head=heads)
+                        count = heads(point.site)
+                        values = rearrange(values, "row (head width) -> row head width", head=count)
                     put(file, layout.dataset_name(features, point, pooling), values)
 
 

@@ -174,6 +174,10 @@ class Tokenizer:
             raise ModelError("The tokenizer has no EOS token that the model knows: drop eos.")
         return int(self._eos_id)
 
+    def token_of(self, id_: int) -> str:
+        """Spell a token as the vocabulary does."""
+        return self._cutter.token_of(id_) or ""
+
     def with_eos(self, sentence: Sentence, pair: Pair) -> tuple[int, ...]:
         self._check_length(len(sentence.ids) + 1, f"A sentence of {pair.label}")
         return *sentence.ids, self.eos_id

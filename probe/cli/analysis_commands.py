@@ -1,6 +1,7 @@
 """The command of each analysis, which is made from its record, and the command `study`."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +40,9 @@ def command_of(analysis: Analysis) -> o.Command:
 
     def on_model(**given: Any) -> None:
         suite = o.suite(given["data"], given)
+        if analysis.screen:
+            options = o.values(given, analysis.options)
+            loaded(analysis.screen)(partial(o.architecture, given), given["model"], options)
         run([o.model(given), suite], given["out"], given)
 
     def on_store(folder: _Folder, **given: Any) -> None:

@@ -59,8 +59,11 @@ class Analysis:
         function: The function that runs it. It takes a model and pairs, or else the store. Its
             keywords are the `options`, and `out`, `overwrite` and `progress`, which it hands to
             `run_and_save` or `run_on_store`.
+        screen: A function that refuses a command's options before the model's weights are loaded.
+            It takes a function that gives the model's `Architecture`, the model's name, and the
+            options.
         result: The class, or a function, that makes a result from its stored tables, its
-            `provenance` and its `skipped`. An optional table that was not stored is None.
+            `provenance` and its `skipped`. An optional table that was not stored is left out.
         presenter: The subclass of `Presenter` that puts a result into words and plots.
     """
 
@@ -74,6 +77,7 @@ class Analysis:
     skips: str = "pair(s)"
     nested: Mapping[str, str] = field(default_factory=dict)
     function: Code
+    screen: Code | None = None
     result: Code
     presenter: Code
 

@@ -56,4 +56,5 @@ SITE = Option("site", str, f"The kind of activation: {', '.join(SITE_NAMES)}.", 
 SITES = SITE._replace(name="sites", default=None, many=True, flags="--site")
 LAYERS = Option("layers", int, "Use only this layer.", many=True, flags="--layer")
 REGIONS = Option("regions", str, "Use only this region.", many=True, flags="--region")
+ALPHA = Option("alpha", float, "The exponent of length in the scores.", 0.5)
 HELD_OUT = Option("held_out", float, "The share of each paradigm's pairs to test on.", 0.2)

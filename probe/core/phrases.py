@@ -15,6 +15,13 @@ def layers_text(layers: Sequence[int]) -> str:
     return f"layer {least}" if least == most else f"a layer between {least} and {most}"
 
 
+def span_text(layers: Sequence[int]) -> str:
+    """Name some layers for a reader, as in "0 to 12" or "3, 7"."""
+    if len(layers) > 2 and layers[-1] - layers[0] + 1 == len(layers):
+        return f"{layers[0]} to {layers[-1]}"
+    return ", ".join(map(str, layers))
+
+
 def names_text(names: Sequence[str]) -> str:
     """Write up to three names as "a, b and c", and more names as "a, b and 4 more"."""
     *first, last = names

@@ -3,7 +3,7 @@
 import html
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 import pandas as pd
 
-from paradigms.errors import OptionError
+from paradigms.errors import OptionError, suggest
 from paradigms.suite import Suite
 from probe.core.phrases import model_text
 
@@ -122,6 +122,30 @@ def expanded(frame: pd.DataFrame) -> pd.DataFrame:
     wider = {"category": str, "int32": "int64"}
     kinds = {name: wider[kind.name] for name, kind in frame.dtypes.items() if kind.name in wider}
     return frame.astype(kinds)
+
+
+def rows_of(table: pd.DataFrame, others: pd.DataFrame, key: Sequence[str]) -> pd.DataFrame:
+    """Give the rows of `table` whose values in the columns `key` occur in the table `others`."""
+    return table.merge(others[list(key)].drop_duplicates(), on=list(key)) if len(table) else table
+
+
+def one_paradigm(table: pd.DataFrame, paradigm: str | None, key: Sequence[str]) -> pd.DataFrame:
+    """Give the rows of one paradigm, which need not be named if the table has no other.
+
+    If those rows differ in the columns `key`, the ones that were added last are given.
+    """
+    names = table["suite"] + "/" + table["paradigm"]
+    named = (
+        table if paradigm is None else table[(table["paradigm"] == paradigm) | (names == paradigm)]
+    )
+    if named.empty:
+        known = table["paradigm"].unique()
+        raise OptionError(
+            f"There is no paradigm {paradigm!r} here: {suggest(str(paradigm), known)}"
+        )
+    if len(several := names[named.index].unique()) > 1:
+        raise OptionError(f"Say which paradigm is meant: choose from {', '.join(several[:16])}.")
+    return rows_of(named, named.tail(1), key)
 
 
 def skipped_frame(rows: Iterable[Skipped]) -> pd.DataFrame:

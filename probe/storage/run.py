@@ -91,7 +91,8 @@ def _result(folder: RunFolder, analysis: Analysis, skipped: pd.DataFrame) -> Any
         fields["skipped"] = skipped[own].reset_index(drop=True)
     manifest = folder.manifest()
     provenance = {"model": manifest["model"], **manifest["analyses"][analysis.name]}
-    return loaded(analysis.result)(**fields, provenance=provenance)
+    stored = {field: table for field, table in fields.items() if table is not None}
+    return loaded(analysis.result)(**stored, provenance=provenance)
 
 
 def _has_changed(folder: RunFolder, version: object) -> bool:

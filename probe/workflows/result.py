@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from activations.store.writing import exclusive
+from probe.analyses.attention.result import Attention
+from probe.analyses.circuits.result import Circuits
 from probe.analyses.directions.result import Directions
 from probe.analyses.erasure.result import Erasure
 from probe.analyses.faithfulness.result import Faithfulness
 from probe.analyses.interchange.result import Interchange
+from probe.analyses.knockouts.result import Knockouts
+from probe.analyses.lens.result import Lens
 from probe.analyses.patching.result import Effects
+from probe.analyses.paths.result import PathEffects
 from probe.analyses.probing.regression.result import Regression
 from probe.analyses.probing.result import Probes
 from probe.analyses.scoring.items.result import Surprisals
@@ -32,6 +37,8 @@ if TYPE_CHECKING:
 _FIELDS = {"score": "scores", "sweep": "probes", "transfer": "transfer", "direction": "directions"}
 _FIELDS |= {"patch": "effects", "faithfulness": "faithfulness", "interchange": "interchange"}
 _FIELDS |= {"erase": "erasure", "surprisal": "surprisals", "regression": "regression"}
+_FIELDS |= {"lens": "lens", "attention": "attention", "knockout": "knockouts"}
+_FIELDS |= {"circuit": "circuits", "path": "paths"}
 
 
 class Study(Result):
@@ -53,6 +60,11 @@ class Study(Result):
         faithfulness: The result of `faithfulness`.
         interchange: The result of `interchange`.
         erasure: The result of `erase`.
+        lens: The result of `lens`.
+        attention: The result of `attention`.
+        knockouts: The result of `knockout`.
+        circuits: The result of `circuit`.
+        paths: The result of `patch_path`.
     """
 
     path: Path
@@ -67,6 +79,11 @@ class Study(Result):
     faithfulness: Faithfulness | None = None
     interchange: Interchange | None = None
     erasure: Erasure | None = None
+    lens: Lens | None = None
+    attention: Attention | None = None
+    knockouts: Knockouts | None = None
+    circuits: Circuits | None = None
+    paths: PathEffects | None = None
     _phenomena: pd.DataFrame
     _others: Mapping[str, Result] = field(default_factory=dict)
 

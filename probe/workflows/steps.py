@@ -154,7 +154,7 @@ class Steps:
             return result
         analysis = ANALYSES[name]
         given: list[Any] = [model, suite]
-        usual = {"seed": self.seed, "device": str(model.device)}
+        usual = {"seed": self.seed, "device": str(model.device), "pll": self.procedure.pll}
         options: dict[str, Any] = {key: own for key, own in usual.items() if analysis.accepts(key)}
         options |= self.options.get(name, {})
         if writer.store and analysis.reads != "model":

@@ -44,7 +44,7 @@ def plant(folder, suite, model, untrained="noise", *, weights="w"):
             name: {Point("resid", k): a.reshape(2 * len(suite), -1) for k, a in enumerate(values)}
             for name, values in arrays.items()
         },
-        heads=1,
+        heads=lambda _: 1,
     )
     return probe.open_activations(folder)
 

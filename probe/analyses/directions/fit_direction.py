@@ -10,7 +10,7 @@ from activations.network.turns import in_turn
 from activations.sites import Site, unit_of
 from paradigms.errors import DataError, OptionError, one_of, whole_number
 from paradigms.files import refuse_existing
-from probe.analyses.directions.direction import Direction
+from probe.analyses.components.direction import Direction
 from probe.analyses.directions.result import Directions, as_result
 from probe.analyses.probing.learners import linear
 from probe.analyses.probing.linear import LinearName

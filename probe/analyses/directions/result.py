@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from paradigms.errors import one_of
-from probe.analyses.directions.direction import Direction
+from probe.analyses.components.direction import Direction
 from probe.core.results import Result
 
 if TYPE_CHECKING:

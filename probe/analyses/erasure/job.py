@@ -37,6 +37,7 @@ from probe.analyses.patching.holding_out import Row, SplitParadigm, in_folds
 from probe.analyses.probing.targets import GRAMMATICALITY
 from probe.analyses.scoring.linking import Linking
 from probe.analyses.scoring.tables import check_finite
+from probe.core.phrases import span_text
 from probe.core.statistics.arrays import Floats, Mask
 from probe.storage.journal import Journal
 
@@ -96,7 +97,8 @@ class ErasureJob:
         Every pair is scored once, with erasers that were fitted on the pairs of other folds.
         """
         paradigm, objective = self.paradigm, self.paradigm.model.objective
-        row = paradigm.row(len(paradigm.pairs)) | {"erased": AT_ONCE, "layers": _listed(points)}
+        layers = span_text([point.layer for point in points])
+        row = paradigm.row(len(paradigm.pairs)) | {"erased": AT_ONCE, "layers": layers}
         if (concept := concept_of(paradigm.pairs, self.target, self.region)) is None:
             return [row | {"conclusion": "inconclusive", "reason": NO_CUE}]
         reading = reading_for(self.alignments, concept, objective)
@@ -176,11 +178,3 @@ class ErasureJob:
 
     def _require_finite(self, log_probs: Iterable[list[float]]) -> None:
         check_finite(self.paradigm.pairs[0].label, (value for own in log_probs for value in own))
-
-
-def _listed(points: Sequence[Point]) -> str:
-    """Name the layers of these points for a reader, as in "0 to 12" or "3, 7"."""
-    layers = [point.layer for point in points]
-    if len(layers) > 2 and layers[-1] - layers[0] + 1 == len(layers):
-        return f"{layers[0]} to {layers[-1]}"
-    return ", ".join(map(str, layers))

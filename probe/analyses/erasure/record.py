@@ -29,7 +29,7 @@ RECORD = Analysis(
             choices=("at_once", "one_by_one", "both"),
         ),
         shared.HELD_OUT,
-        Option("alpha", float, "The exponent of length in the scores.", 0.5),
+        shared.ALPHA,
         shared.SEED,
     ),
     tables={"frame": Table("erasure", KEY)},

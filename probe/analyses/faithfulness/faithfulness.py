@@ -14,6 +14,7 @@ from paradigms.errors import OptionError, whole_number
 from paradigms.fingerprints import fingerprint
 from paradigms.regions import ALL
 from paradigms.suite import Suite
+from probe.analyses.components.units import Named
 from probe.analyses.faithfulness.columns import COLUMNS, PANEL
 from probe.analyses.faithfulness.result import Faithfulness
 from probe.analyses.patching.design import Cell, Design, DesignName
@@ -24,7 +25,6 @@ from probe.analyses.patching.options import (
     Intervention,
     Method,
     Mode,
-    Neurons,
     Options,
 )
 from probe.analyses.patching.summary import component_names, effect_table
@@ -41,7 +41,7 @@ def faithfulness(
     *,
     sites: Site | Iterable[Site] | None = None,
     layers: int | Iterable[int] | None = None,
-    neurons: Neurons | None = None,
+    neurons: Named | None = None,
     k: int | Iterable[int] | None = None,
     held_out: float = 0.5,
     method: Method = "attribution",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from activations.network.rows import Ids, shared_start
+from activations.network.rows import Ids, Rows, shared_start
 from activations.sites import Point
 from paradigms.pairs import Pair
 from paradigms.regions import ALL
@@ -247,6 +247,13 @@ class Design:
     def reversed(self) -> "Design":
         """Return the design with source and base swapped, which turns denoising into noising."""
         return replace(self, runs=tuple(run.reversed() for run in self.runs))
+
+
+def rows_of_runs(runs: Sequence[Run], side: str) -> Rows:
+    """Make a padded batch of the runs' inputs. `side` is "source", "base" or "donor"."""
+    read = [] if side == "donor" else runs
+    reads = [[(getattr(own, side), own.token) for own in run.reads] for run in read]
+    return Rows.padded([getattr(run, side) for run in runs], reads)
 
 
 def with_all(moves: dict[str, Moves]) -> dict[str, Moves]:

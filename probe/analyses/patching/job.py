@@ -1,7 +1,6 @@
 """Patch every paradigm of a suite, and collect the results in tables."""
 
 import copy
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,12 +12,12 @@ import pandas as pd
 from activations.models.model import Model
 from activations.objectives.sentences import Advance
 from activations.sites import unit_of
-from paradigms.errors import OptionError, warn
+from paradigms.errors import warn
 from paradigms.fingerprints import fingerprint
 from paradigms.loading import load_suite
 from paradigms.regions import ALL
 from paradigms.suite import Suite
-from probe.analyses.directions.direction import Direction, load_direction
+from probe.analyses.components.direction import as_direction
 from probe.analyses.patching.ablation import region_means, resampled, toward_means
 from probe.analyses.patching.checking import Estimated, exactly, work_of_checking
 from probe.analyses.patching.columns import CHECK_COLUMNS, PAIR_COLUMNS
@@ -48,11 +47,14 @@ class PatchingJob:
     """
 
     def __init__(self, model: Model, suite: Suite, options: Options) -> None:
-        self._model, self.options, self._along = model, options, _direction(options.along)
+        self._model, self.options = model, options
+        self._along = None if options.along is None else as_direction(options.along)
         whole = load_suite(suite)
         self.suite = whole.sample(options.patch_sample, seed=options.seed)
         self.places = Places.of(model, options, self._along)
         self.plan = plan(self.suite, model.objective, design=options.design, among=whole)
+        if "pattern" in self.places.sites:
+            self.plan = self.plan.lined_up()
         self.places.require_regions(self.plan.paradigms)
         self._paradigms = [self.prepared(designs) for designs in self.plan.paradigms]
 
@@ -230,15 +232,3 @@ def _sample(designs: Sequence[Design], *more: object) -> str:
     """Fingerprint the pairs, with anything `more` that tells two runs on the same pairs apart."""
     pairs = Suite(design.pair for design in designs).fingerprint
     return fingerprint(pairs, *more) if more else pairs
-
-
-def _direction(along: object) -> Direction | None:
-    """Return the direction that the option `along` gives, reading it from its file if need be."""
-    if along is None or isinstance(along, Direction):
-        return along
-    if not isinstance(along, str | os.PathLike):
-        raise OptionError(
-            "`along` takes a direction from fit_direction, or the path of a saved one, and not "
-            f"a {type(along).__name__}."
-        )
-    return load_direction(along)

@@ -13,7 +13,7 @@ from torch import Tensor
 from activations.models.model import Model
 from activations.objectives.sentences import Advance
 from activations.sites import Point
-from probe.analyses.directions.direction import Direction
+from probe.analyses.components.direction import Direction
 from probe.analyses.patching.attribution import Estimator, at_the_base, attribute, combine, paths
 from probe.analyses.patching.design import Design, Patch
 from probe.analyses.patching.exact import patch_exactly

@@ -7,10 +7,11 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar, get_args
 
 from activations.models.model import Model
-from activations.sites import SITES, Point, Site, as_layers, unit_of
+from activations.sites import SITES, Point, Site, unit_of
 from paradigms.errors import OptionError, as_list, one_of, some_of, suggest, whole_number
 from paradigms.regions import ALL, EDIT
-from probe.analyses.directions.direction import Direction
+from probe.analyses.components.direction import Direction
+from probe.analyses.components.units import Named, read_units
 from probe.analyses.patching.attribution import Estimator
 from probe.analyses.patching.design import Cell, Design, DesignName
 from probe.analyses.patching.metrics import OwnMetric
@@ -19,8 +20,6 @@ from probe.core.results import require_same_model
 Method = Literal["exact", "attribution"]
 Mode = Literal["denoising", "noising"]
 Intervention = Literal["interchange", "mean", "resample"]
-# Neurons are given by layer, as (layer, neuron), or as text such as "3.250".
-Neurons = Mapping[int, int | Iterable[int]] | Iterable[tuple[int, int] | str] | str
 Value = TypeVar("Value")
 
 STEPS = 5
@@ -61,7 +60,7 @@ class Options:
     sites: Site | Iterable[Site] | None = None
     layers: int | Iterable[int] | None = None
     regions: str | Iterable[str] | None = None
-    neurons: Neurons | None = None
+    neurons: Named | None = None
     along: Direction | str | os.PathLike[str] | None = None
     patch_sample: int | None = None
 
@@ -150,9 +149,14 @@ class Places:
             )
         points = model.network.points(chosen, layers)
         widths = model.network.widths(points)  # This refuses a site that the model lacks.
-        heads = range(model.network.architecture.heads)
+        if "pattern" in chosen and options.intervention != "interchange":
+            raise OptionError(
+                "A pattern can be taken only from the other input, whose tokens line up with it: "
+                "leave `intervention` out, or block attention with `pairprobe attention`."
+            )
+        heads = model.network.architecture.heads_at
         units: dict[Point, Sequence[int | None]] = {
-            point: heads if unit_of(point.site) == "head" else [None]
+            point: range(heads(point.site)) if unit_of(point.site) == "head" else [None]
             for point in points
             if point.site != "neuron"
         }
@@ -193,31 +197,19 @@ class Places:
         ]
 
 
-def _neurons(given: Neurons, widths: Mapping[Point, int]) -> dict[Point, list[int | None]]:
+def _neurons(given: Named, widths: Mapping[Point, int]) -> dict[Point, list[int | None]]:
     """Read the user's choice of neurons, and return their sorted numbers by layer.
 
     `widths` has the number of neurons in each layer that is patched.
     """
-    try:
-        items = given.items() if isinstance(given, Mapping) else given
-        entries = [given] if isinstance(given, str) else items
-        parsed = (map(int, own.split(".")) if isinstance(own, str) else own for own in entries)
-        listed = [(layer, neuron) for layer, own in parsed for neuron in as_layers(own)]
-    except (TypeError, ValueError):
-        listed = []
-    if not listed:
-        raise OptionError(
-            f"Cannot read the neurons {given!r}. Write neuron 250 of layer 3 as the text '3.250'. "
-            "In Python, you can also give neurons by layer, as in {3: [17, 250]}."
-        )
     found: dict[Point, set[int]] = defaultdict(set)
-    for layer, neuron in listed:
-        point = Point("neuron", whole_number("A neuron's layer", layer, minimum=0))
+    for layer, neuron in read_units(given, "neuron"):
+        point = Point("neuron", layer)
         if point not in widths:
             raise OptionError(
                 f"Layer {layer} is not among the layers being patched: choose neurons from those."
             )
-        if whole_number("A neuron", neuron, minimum=0) >= widths[point]:
+        if neuron >= widths[point]:
             raise OptionError(f"Layer {layer} has neurons 0 to {widths[point] - 1}, not {neuron}.")
-        found[point].add(int(neuron))
+        found[point].add(neuron)
     return {point: [*sorted(found[point])] for point in sorted(found)}

@@ -7,7 +7,8 @@ from activations.models.model import Model
 from activations.network.turns import in_turn
 from activations.sites import Site
 from paradigms.suite import Suite
-from probe.analyses.directions.direction import Direction
+from probe.analyses.components.direction import Direction
+from probe.analyses.components.units import Named
 from probe.analyses.patching.attribution import Estimator
 from probe.analyses.patching.design import DesignName
 from probe.analyses.patching.job import PatchingJob
@@ -17,7 +18,6 @@ from probe.analyses.patching.options import (
     Intervention,
     Method,
     Mode,
-    Neurons,
     Options,
 )
 from probe.analyses.patching.result import Effects
@@ -36,7 +36,7 @@ def patch(
     sites: Site | Iterable[Site] | None = None,
     layers: int | Iterable[int] | None = None,
     regions: str | Iterable[str] | None = None,
-    neurons: Neurons | None = None,
+    neurons: Named | None = None,
     along: Direction | str | os.PathLike[str] | None = None,
     design: DesignName | None = None,
     mode: Mode | None = None,
@@ -68,8 +68,9 @@ def patch(
         method: "exact" runs the model for each cell. "attribution" estimates all cells from
             gradients, and checks the estimates against a sample of exact patches. If they fail that
             check, there is a warning, and the strongest cells are patched exactly.
-        sites: The kinds of activation to patch: "resid", "attn", "mlp", "head" or "neuron". The
-            default is the residual stream, "resid", or "neuron" if `neurons` is given.
+        sites: The kinds of activation to patch: "resid", "attn", "mlp", "head", "neuron",
+            "query", "key", "value", "pattern" or "mlp_input". The default is the residual stream,
+            "resid", or "neuron" if `neurons` is given.
         layers: The layers to patch, counted from 0. The default is all of them.
         regions: The regions of the sentence to patch. The default is all of them. The region "all",
             which patches every token together, is always added.

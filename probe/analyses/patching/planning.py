@@ -34,6 +34,19 @@ class Plan:
     paradigms: list[list[Design]] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
+    def lined_up(self) -> "Plan":
+        """Leave out the pairs in which tokens move, since their attention patterns do not match."""
+        reason = "its tokens stand at other positions in the two inputs, so no pattern fits both"
+        moved = [d for own in self.paradigms for d in own if d.shifted]
+        if moved and len(moved) == sum(map(len, self.paradigms)):
+            raise DataError(
+                f"No pair can be patched at the site pattern. In the first, {reason}: use pairs of "
+                "equal length, or the sites query and key."
+            )
+        kept = ([design for design in own if not design.shifted] for own in self.paradigms)
+        skipped = [("patch", *design.pair.key, reason) for design in moved]
+        return Plan([own for own in kept if own], [*self.skipped, *skipped])
+
     def require_work(self) -> None:
         """Raise an error that quotes the first pair's reason, if no pair at all can be patched."""
         if not self.paradigms:

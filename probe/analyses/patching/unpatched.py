@@ -14,7 +14,7 @@ from activations.network.kernels import full_precision
 from activations.network.network import Gradients, Network
 from activations.network.rows import Rows
 from activations.sites import Point, unit_of
-from probe.analyses.patching.design import Cell, Run
+from probe.analyses.patching.design import Cell, Run, rows_of_runs
 from probe.analyses.patching.metrics import OwnMetric, own_sums, weighted_sums
 
 EMBEDDINGS = Point("resid", 0)
@@ -88,7 +88,7 @@ class Unpatched:
         a single unit. The result is a view, not a copy.
         """
         by_head = unit_of(cell.point.site) == "head"
-        units = self.network.architecture.heads if by_head else value.shape[-1]
+        units = self.network.architecture.heads_at(cell.point.site) if by_head else value.shape[-1]
         return torch.unflatten(value, -1, (1 if cell.unit is None else units, -1))
 
     def rerun(
@@ -104,7 +104,7 @@ class Unpatched:
         then = hooks.get(start, lambda activation: activation)
         values = self.network.log_probs(
             rows,
-            {**hooks, start: lambda _: then(resid)},
+            {**self._widened(hooks), start: lambda _: then(resid)},
             start=start.layer,
             gradients=gradients,
             whole=self.metric is not None,
@@ -135,12 +135,21 @@ class Unpatched:
             found = torch.autograd.grad(metrics.sum(), [zeros[point] for point in points])
         return metrics.detach(), dict(zip(points, found, strict=True))
 
+    def _widened(self, hooks: Mapping[Point, Hook]) -> dict[Point, Hook]:
+        """Show the hooks at attention patterns as many keys in every batch, padded with zeros."""
+        heads = self.network.architecture.heads
+
+        def widened(hook: Hook, pattern: Tensor) -> Tensor:
+            keys, most = pattern.shape[1], max(len(run.base) for run in self.runs)
+            wide = pad(pattern.unflatten(-1, (heads, keys)), (0, most - keys))
+            return hook(wide.flatten(-2)).unflatten(-1, (heads, most))[..., :keys].flatten(-2)
+
+        return {
+            p: partial(widened, own) if p.site == "pattern" else own for p, own in hooks.items()
+        }
+
     def _rows(self, indices: Sequence[int], side: str) -> Rows:
-        """Make a padded batch of the chosen runs' inputs. `side` is "source", "base" or "donor"."""
-        runs = [self.runs[index] for index in indices]
-        read = [] if side == "donor" else runs
-        reads = [[(getattr(own, side), own.token) for own in run.reads] for run in read]
-        return Rows.padded([getattr(run, side) for run in runs], reads)
+        return rows_of_runs([self.runs[index] for index in indices], side)
 
     def _sums(self, values: Tensor, rows: Rows, indices: Sequence[int], side: str) -> Tensor:
         """Turn a batch's log-probabilities into one metric for each run.
@@ -177,7 +186,8 @@ class Unpatched:
 
         def run(hooks: Mapping[Point, Hook]) -> Tensor:
             whole = self.metric is not None
-            values = self.network.log_probs(rows, hooks, gradients=bool(differentiate), whole=whole)
+            own, sloped = self._widened(hooks), bool(differentiate)
+            values = self.network.log_probs(rows, own, gradients=sloped, whole=whole)
             return values if side == "donor" else self._sums(values, rows, indices, side)
 
         hooks = {point: partial(keep, point) for point in points}

@@ -46,8 +46,8 @@ def stored_probes(*, verdicts: pd.DataFrame, **fields: Any) -> "Probes":
     frame["decodable_layer"] = frame["decodable_layer"].where(~earlier, frame["onset_layer"])
     frame["rule"] = frame["rule"].fillna(EARLIER_RULE).astype("int64")
     frame = frame.astype({column: kind for column, kind in _TYPES.items() if column in frame})
-    empty = {name: table(name, []) for name, found in fields.items() if found is None}
-    return Probes(verdicts=frame, **fields | empty)
+    empty = {name: table(name, []) for name in ("reference", "neurons", "information")}
+    return Probes(verdicts=frame, **empty | fields)
 
 
 class Probes(Result):

@@ -9,14 +9,14 @@ from activations.models.model import Model, NeuralModel
 from activations.network.network import Network
 from activations.network.pooling import Recorder
 from activations.objectives.sentences import Advance, LogProbs, record
-from activations.sites import SITES, Site
+from activations.sites import SITES, Site, cached_sites
 from activations.store.layout import Features, Header, part_paths, read_header
 from activations.store.writer import write_part
 from activations.store.writing import BackgroundWriter
 from activations.tokens.alignment import Alignment
 from activations.tokens.bags import POOLINGS, Pooling, bags
 from activations.tokens.queries import Query
-from paradigms.errors import StorageError, some_of
+from paradigms.errors import OptionError, StorageError, some_of
 from paradigms.files import bytes_text, free_bytes
 from paradigms.suite import Suite
 from probe.analyses.scoring.referencing import Referencing
@@ -64,6 +64,11 @@ class Cache:
         self.folder, self._model, self._suite = folder, model, suite
         self._untrained_seed = seed if untrained else None
         chosen = some_of("site", sites, SITES)
+        for site in set(chosen).difference(cached_sites()):
+            raise OptionError(
+                f"The site {site} cannot be cached, since its size depends on the sentence: patch "
+                "it, or use `pairprobe attention`."
+            )
         self._points = model.network.points(chosen, layers)
         self._poolings = some_of("pooling", pooling, POOLINGS)
         self._provenance = provenance(model.provenance, suite)
@@ -131,7 +136,7 @@ class Cache:
             log_probs=[found.get(query) for query in queries],
             rows=rows,
             arrays={features: recorder.arrays() for features, recorder in recorders.items()},
-            heads=self._model.network.architecture.heads,
+            heads=self._model.network.architecture.heads_at,
         )
         writer.write(job)
         return found

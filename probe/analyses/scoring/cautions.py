@@ -13,6 +13,12 @@ from probe.core.statistics.intervals import wilson
 _FAR_BELOW = 0.4
 
 
+def knockout_cautions(model: Mapping[str, Any]) -> list[str]:
+    """Say that scores are not those of the intact model, if parts of it were knocked out."""
+    without = model.get("without")
+    return [f"These are not the intact model's scores: it ran without {without}."] * bool(without)
+
+
 def precision_cautions(model: Mapping[str, Any]) -> list[str]:
     """Say where a model's rounded weights or arithmetic may have moved its scores."""
     cautions, halves = [], ("bfloat16", "float16")
@@ -33,6 +39,8 @@ def precision_cautions(model: Mapping[str, Any]) -> list[str]:
 
 def reversal_cautions(scores: pd.DataFrame, benchmarks: Mapping[str, Any]) -> list[str]:
     """Name the user's own paradigms on which the model nearly always prefers the bad sentence."""
+    if "without" in scores:  # The knock-out is the likelier cause.
+        return []
     decided = scores[(scores["outcome"] != "tie") & ~scores["suite"].isin(list(benchmarks))]
     right = (decided["outcome"] == "correct").groupby([decided["suite"], decided["paradigm"]])
     low = [

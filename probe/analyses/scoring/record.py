@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from probe.analyses.components.options import ABLATION, SCREEN, WITHOUT
 from probe.analyses.scoring.columns import TEXT_COLUMNS
 from probe.core import options as shared
 from probe.core.analysis import Analysis, Table
@@ -72,12 +73,16 @@ _CACHING = shared.under(
 RECORD = Analysis(
     name="score",
     summary="Score pairs or items, and with --cache store their activations for probing.",
-    options=(*_CACHING, *LINKING, REGION, PLL, EOS, *FOR_VERDICTS, SCORE_SAMPLE, shared.SEED),
+    options=(
+        *(*_CACHING, *LINKING, REGION, PLL, EOS, *FOR_VERDICTS),
+        *(*WITHOUT, ABLATION._replace(in_grid=False), SCORE_SAMPLE, shared.SEED),
+    ),
     tables={
         "frame": Table("scores"),
         "_tokens": Table("tokens", detail=True, repetitive=TEXT_COLUMNS),
     },
     function="probe.analyses.scoring.score:score",
+    screen=SCREEN,
     result="probe.analyses.scoring.result:Scores",
     presenter="probe.analyses.scoring.section:ScoresPresenter",
 )

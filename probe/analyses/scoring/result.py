@@ -9,7 +9,7 @@ import pandas as pd
 from paradigms.errors import OptionError, warn
 from paradigms.words import Segmenter
 from probe.analyses.scoring.accuracy import Average, accuracy_table
-from probe.analyses.scoring.cautions import precision_cautions, reversal_cautions
+from probe.analyses.scoring.cautions import knockout_cautions, precision_cautions, reversal_cautions
 from probe.analyses.scoring.length_bias import ALPHAS, LengthBias, length_bias_table
 from probe.analyses.scoring.linking import ALPHA, LINKS, Link, Linking, OwnLink
 from probe.analyses.scoring.surprisal import SurprisalUnit, TextLevel, surprisal_table
@@ -17,6 +17,7 @@ from probe.analyses.scoring.tables import (
     count_left_out,
     first_token_caution,
     judged,
+    marked,
     units_of_table,
     users_columns,
 )
@@ -194,7 +195,7 @@ class Scores(Result):
     def cautions(self) -> list[str]:
         """Sentences about anything that could make these scores mislead, such as unknown tokens."""
         frame, total = self.frame, len(self.frame)
-        cautions = []
+        cautions = knockout_cautions(self.provenance["model"])
         if count := frame["indistinguishable"].sum():
             cautions.append(f"The tokenizer cannot tell apart {count} of {total} pairs, which tie.")
         if count := (frame["unknown_good"] + frame["unknown_bad"] > 0).sum():
@@ -216,6 +217,7 @@ class Scores(Result):
         settings = self.provenance["settings"]
         how = f", PLL {settings['pll_variant']}" if settings["pll_variant"] else ""
         how += ", with EOS" if settings["eos"] else ""
+        table = marked(table, self.provenance)
         table.attrs["caption"] = " ".join(
             [f"{model_text(self.provenance['model'])}{how}.", *self.cautions]
         )
@@ -241,7 +243,7 @@ def derive(
     if unigrams:
         tokens, record = unigrams.attach(tokens)
         settings |= record
-    frame = judged(pairs, tokens, linking, region)
+    frame = marked(judged(pairs, tokens, linking, region), provenance)
     if lost := count_left_out(region, len(pairs), len(frame)):
         tokens = tokens_of(tokens, frame)
     before = provenance["settings"]

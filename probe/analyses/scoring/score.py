@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, overload
 
+from activations.models.knockouts import Ablation
 from activations.models.model import Model
 from activations.network.turns import in_turn
 from activations.sites import Site
@@ -14,9 +15,12 @@ from activations.tokens.bags import Pooling
 from activations.tokens.queries import Pll, Procedure
 from paradigms.errors import OptionError, StorageError, as_path
 from paradigms.items import Items
+from paradigms.loading import load_suite
 from paradigms.regions import ALL
 from paradigms.suite import Suite
 from paradigms.words import Segmenter
+from probe.analyses.components.removal import CircuitSource, Directions, ablator
+from probe.analyses.components.units import Named
 from probe.analyses.scoring.items.result import Surprisals
 from probe.analyses.scoring.job import ScoringJob
 from probe.analyses.scoring.linking import ALPHA, Link, Linking, OwnLink
@@ -48,6 +52,11 @@ def score(
     bos: str | None = None,
     prefix: str | None = None,
     chat: bool | None = None,
+    without_heads: Named | None = None,
+    without_neurons: Named | None = None,
+    without_directions: Directions | None = None,
+    without_circuit: CircuitSource | None = None,
+    ablation: Ablation | None = None,
     out: str | os.PathLike[str] | None = None,
     cache: str | os.PathLike[str] | bool | None = None,
     sites: Site | Iterable[Site] = "resid",
@@ -90,12 +99,20 @@ def score(
             give this option and the next two to `load_model` or `Model.with_context` instead.
         prefix: For this call alone, a text to put before every sentence.
         chat: For this call alone, whether each sentence is a reply in the model's chat template.
+        without_heads: Heads to knock out, by layer as in `{3: [4, 7]}`, or as texts such as "3.4".
+            The scores then have a column `without`, and never share a run folder or a cache with
+            those of the intact model. `knockout` adds the controls that a claim needs.
+        without_neurons: Neurons to knock out, given in the same way.
+        without_directions: Directions to knock out, from `fit_direction` or as saved files.
+        without_circuit: A circuit whose edges are knocked out, or its saved file.
+        ablation: What stands in for those parts: "zero", or by default their "mean" over the tokens
+            of these sentences.
         out: A run folder in which to keep the scores. An interrupted call goes on where it stopped,
             and a call that fails leaves the folder's results as they were.
         cache: A folder in which to store the activations for `sweep`, or True to store them in
             `out`.
         sites: The places in each layer whose activations are cached: "resid" (the residual stream),
-            "attn", "mlp", "head" or "neuron".
+            "attn", "mlp", "head", "neuron", "query", "key", "value" or "mlp_input".
         layers: The layers to cache. By default, all of them.
         pooling: Which vectors are cached for a sentence: the "mean" over its tokens, that of its
             "last" token, the mean over each "region", that of each region's last token
@@ -131,8 +148,16 @@ def score(
             "Sites, layers, pooling, a reference and placebos say what to cache: add --cache, or "
             "in Python give cache= a folder."
         )
+    model = Model.current(model).with_context(bos=bos, prefix=prefix, chat=chat)
+    without = without_heads, without_neurons, without_directions, without_circuit
+    if removal := ablator(model, suite := load_suite(suite), ablation, *without):
+        model = removal.without(removal.parts)
+    elif ablation is not None:
+        raise OptionError(
+            "An ablation needs parts to knock out, such as --without-head 3.4: name some."
+        )
     job = ScoringJob(
-        model := Model.current(model).with_context(bos=bos, prefix=prefix, chat=chat),
+        model,
         suite,
         linking=Linking(link, alpha, beta, gamma),
         procedure=Procedure(pll, segmenter, eos),

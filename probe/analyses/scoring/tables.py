@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from probe.core.statistics.units import FOUND_REGIONS, RegionTexts, Units, unit_
 _PAIR_COLUMNS = [*COLUMNS, "lp_good", "lp_bad", "tokens_good", "tokens_bad", "link", "alpha"]
 _PAIR_COLUMNS += ["score_good", "score_bad", "outcome", "unknown_good", "unknown_bad"]
 _PAIR_COLUMNS += ["indistinguishable", "region", "beta", "gamma", "unigram_good", "unigram_bad"]
-_PAIR_COLUMNS += ["units"]
+_PAIR_COLUMNS += ["units", "without"]
 
 
 def judged(
@@ -42,6 +42,12 @@ def judged(
     frame = pairs.iloc[found["row"]].reset_index(drop=True)
     frame = frame.assign(region=region, **found.drop(columns=KEY_COLUMNS))
     return linking.judge(frame).filter([*_PAIR_COLUMNS, *users_columns(pairs)])
+
+
+def marked(table: pd.DataFrame, provenance: Mapping[str, Any]) -> pd.DataFrame:
+    """Add the column `without` to a table of a model in which parts were knocked out."""
+    without = provenance["model"].get("without")
+    return table.assign(without=without) if without else table
 
 
 def users_columns(scores: pd.DataFrame) -> list[str]:

@@ -12,6 +12,7 @@ from paradigms.pairs import KEY_COLUMNS
 from probe.analyses.scoring.columns import own_name
 from probe.analyses.scoring.items.result import ITEM, Surprisals
 from probe.analyses.scoring.result import Scores
+from probe.analyses.scoring.tables import marked
 
 _TOKEN = ["position", "token_id", "start", "end", "text", "region", "lp"]
 
@@ -50,11 +51,10 @@ def surprisals(scores: Scores, items: Items) -> Surprisals:
     )
     data = scores.provenance["data"] | {"columns": list(columns), "fingerprint": items.fingerprint}
     data["grouped"] = any(item.group for item in items.items)
+    tables = {name: pd.DataFrame(rows[name]) for name in ("frame", "sentences", "tokens")}
+    tables["predictions"] = predictions.astype(dict.fromkeys(predictions, str) | {"holds": bool})
     return Surprisals(
-        frame=pd.DataFrame(rows["frame"]),
-        predictions=predictions.astype(dict.fromkeys(predictions, str) | {"holds": bool}),
-        sentences=pd.DataFrame(rows["sentences"]),
-        tokens=pd.DataFrame(rows["tokens"]),
+        **{name: marked(table, scores.provenance) for name, table in tables.items()},
         provenance={**scores.provenance, "data": data},
     )
 

@@ -112,7 +112,7 @@ class Direction:
 
     def _log_odds(self, model: "Model", pairs: Sequence[Pair]) -> Floats:
         """Give the log-odds of the label for each sentence, with axes (pair, side)."""
-        from probe.analyses.directions.reading import read_at  # It imports torch, which is slow.
+        from probe.analyses.components.reading import read_at  # It imports torch, which is slow.
 
         found, width = np.full((len(pairs), 2), np.nan), len(self.weights)
         start = (self.head or 0) * width
@@ -161,3 +161,13 @@ def load_direction(path: str | os.PathLike[str]) -> Direction:
         return TypeAdapter(Direction).validate_python(content)
     except ValueError:
         raise StorageError(f"{path} is damaged, or is no direction: save it again.") from None
+
+
+def as_direction(given: object) -> Direction:
+    """Give the direction that an option names, reading it from its file if need be."""
+    if not isinstance(given, Direction | str | os.PathLike):
+        raise OptionError(
+            "This option takes a direction from fit_direction, or the path of a saved one, and not "
+            f"a {type(given).__name__}."
+        )
+    return given if isinstance(given, Direction) else load_direction(given)

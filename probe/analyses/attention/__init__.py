@@ -1,0 +1,1 @@
+"""Attention: which regions each head attends to, and whether the model needs it to."""

@@ -1,0 +1,135 @@
+"""The result of `probe.attention`: attention between regions, and what blocking it takes away."""
+
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from paradigms.errors import OptionError, suggest
+from probe.analyses.attention.record import PANEL, REGIONS
+from probe.core.results import Result, one_paradigm, plotted, rows_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Attention is said to be needed if blocking it clearly takes away this share of the preference.
+_LEAST_LOSS = 1 / 3
+
+
+class Attention(Result):
+    """The result of `attention`. Printing it shows its `findings`.
+
+    Attributes:
+        frame: A row for each paradigm, head and two regions. `good` and `bad` are the share of its
+            attention that a token of `from_region` gives to all the tokens of `to_region`, in the
+            two sentences. Their `difference` has a 95% interval from `low` to `high`. The region
+            "special" holds tokens such as [CLS] and BOS.
+        tokens: For one pair of each paradigm, each head's attention `weight` from token to token.
+        knockouts: A row for each paradigm, two regions and window of `layers`. `lost` is the share
+            of the model's preference, the `gap`, that goes when that attention is blocked. It is
+            missing if there is no clear gap. The table is empty if nothing was blocked.
+        skipped: The pairs that were left out of the knock-outs, with the reason.
+        provenance: The model, data, settings and library versions behind the result.
+
+    Example:
+        >>> found = probe.attention(model, suite["anaphor_gender"], to_regions="subject")
+        >>> found.knockouts[["from_region", "to_region", "layers", "lost"]]
+    """
+
+    tokens: pd.DataFrame
+    knockouts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    skipped: pd.DataFrame
+    _drawn_by = "probe.analyses.attention.plots:draw_attention"
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """A row for each paradigm, with the window of attention whose blocking takes away most."""
+        groups = self.frame.groupby(PANEL, sort=False)
+        return pd.DataFrame(_finding(own, rows_of(self.knockouts, own, PANEL)) for _, own in groups)
+
+    def plot_heads(
+        self, from_region: str, to_region: str, *, paradigm: str | None = None
+    ) -> "Figure":
+        """Draw every head's attention from one region to another, good sentence beside bad.
+
+        Args:
+            from_region: The region that attends.
+            to_region: The region that is attended to.
+            paradigm: The paradigm to draw, if there are several.
+
+        Returns:
+            A new pyplot figure.
+
+        Example:
+            >>> found = probe.attention(model, suite["anaphor_gender"], knock_out=False)
+            >>> figure = found.plot_heads("pronoun", "subject")
+        """
+        from probe.analyses.attention.plots import draw_heads  # It imports matplotlib.
+
+        rows = one_paradigm(self.frame, paradigm, PANEL)
+        for column, name in zip(REGIONS, (from_region, to_region), strict=True):
+            if name not in (known := list(rows[column].unique())):
+                raise OptionError(
+                    f"This paradigm has no region {name!r}: {suggest(str(name), known)}"
+                )
+            rows = rows[rows[column] == name]
+        return plotted(draw_heads, rows)
+
+    def plot_tokens(self, layer: int, head: int, *, paradigm: str | None = None) -> "Figure":
+        """Draw one head's attention from token to token, in both sentences of the example pair.
+
+        Args:
+            layer: The head's layer, counted from 0.
+            head: Its number in that layer, counted from 0.
+            paradigm: The paradigm to draw, if there are several.
+
+        Returns:
+            A new pyplot figure.
+
+        Example:
+            >>> found = probe.attention(model, suite["anaphor_gender"], knock_out=False)
+            >>> figure = found.plot_tokens(2, 1)
+        """
+        from probe.analyses.attention.plots import draw_tokens  # It imports matplotlib.
+
+        rows = one_paradigm(self.tokens, paradigm, [*PANEL, "pair_id"])
+        if (own := rows[(rows["layer"] == layer) & (rows["head"] == head)]).empty:
+            raise OptionError(
+                f"There is no head {layer}.{head} here: the layers are "
+                f"{sorted(rows['layer'].unique().tolist())}, each with heads 0 to {rows['head'].max()}."
+            )
+        return plotted(draw_tokens, own)
+
+    def _digest(self) -> pd.DataFrame:
+        return self.findings
+
+    def _to_draw(self) -> list[object]:
+        return [self.frame, self.tokens, self.knockouts]
+
+
+def strongest(knockouts: pd.DataFrame) -> pd.Series | None:
+    """Give the knock-out that takes away most, among the narrowest that clearly take away much."""
+    if knockouts.empty or knockouts["preview"].all():
+        return None
+    clear = knockouts[(knockouts["low"] > 0) & (knockouts["lost"] >= _LEAST_LOSS)]
+    span = clear["last_layer"] - clear["first_layer"]
+    return None if clear.empty else clear.loc[clear["lost"][span == span.min()].idxmax()]
+
+
+def _finding(masses: pd.DataFrame, knockouts: pd.DataFrame) -> dict[str, Any]:
+    row = masses[["suite", "paradigm"]].iloc[0].to_dict() | {"pairs": masses["pairs"].max()}
+    if (best := strongest(knockouts)) is not None:
+        layers = "layer" + "s" * (best["first_layer"] != best["last_layer"])
+        text = (
+            f"blocking “{best['from_region']}” from “{best['to_region']}” in {layers} {best['layers']} "
+            f"takes away {best['lost']:.0%} of the preference [{best['low']:.0%}, {best['high']:.0%}]"
+        )
+    elif knockouts.empty:
+        text = "none, since attention was not knocked out, and its weight alone shows nothing"
+    elif knockouts["preview"].all():
+        text = "none, from so few pairs"
+    elif knockouts["lost"].isna().all():
+        text = "none, since the model has no clear preference to lose"
+    else:
+        text = "no knock-out clearly takes away a third of the preference"
+    return row | {"finding": text}

@@ -1,0 +1,1 @@
+"""Circuits: the edges between heads and MLPs that carry a contrast."""

@@ -1,0 +1,142 @@
+"""Rank a model's edges by how much of one paradigm's contrast they carry.
+
+Every edge is estimated by EAP-IG, and the leading estimates are replaced by exact patches. Both
+judge an edge in the whole model. Pruning then judges the best edges within the circuit that they
+form, and drops the weakest a few at a time. So an edge keeps its rank only while the edges that it
+works with keep theirs.
+"""
+
+import base64
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from activations.edges import Graph
+from probe.analyses.circuits.edge_patching import batches
+from probe.analyses.circuits.measuring import Measurer, tokens_of
+from probe.analyses.patching.design import Design
+from probe.analyses.scoring.tables import check_finite
+from probe.core.statistics.arrays import Floats, Indices
+
+# The exact patches use at most this many pairs, since each costs a pass for every edge.
+MOST_EXACT_PAIRS = 40
+# Each round of pruning keeps this share of the edges, until this many are left.
+_KEPT, _FEWEST = 0.78, 30
+# What a pass of EAP-IG, or of pruning, costs in plain passes.
+_GRADIENT_COST = 8
+
+
+class Ranking(NamedTuple):
+    """The order of all edges, and their effects in nats for each pair.
+
+    An edge is given by its index in a flattened array with axes (input, node).
+
+    Attributes:
+        order: The edges, best first.
+        estimates: Every edge's effect by EAP-IG, in such an array.
+        exact: Its effect by exact patching, or NaN.
+    """
+
+    order: Indices
+    estimates: Floats
+    exact: Floats
+
+
+def candidates(graph: Graph) -> int:
+    """Count the edges from which a circuit is pruned: a tenth, but from 1,000 to 30,000."""
+    return min(len(graph), int(np.clip(len(graph) // 10, 1000, 30_000)))
+
+
+def work_of_ranking(
+    graph: Graph, designs: Sequence[Design], steps: int, exact: int, prune: bool
+) -> float:
+    """Estimate the cost of `rank`, in tokens that pass through the whole model."""
+    sloped = steps + prune * len(_rounds(candidates(graph)))
+    singly = min(exact, len(graph)) * tokens_of(designs[:MOST_EXACT_PAIRS]) / 2
+    return _GRADIENT_COST * sloped * tokens_of(designs) + singly
+
+
+def rank(
+    measurer: Measurer, designs: Sequence[Design], steps: int, exact: int, prune: bool
+) -> Ranking:
+    """Rank all edges on these pairs. The options are those of `probe.circuit`."""
+    graph, runs = measurer.wiring.graph, [run for design in designs for run in design.runs]
+
+    def estimate() -> Floats:
+        total = sum(batch.estimates(steps) for batch in batches(measurer.wiring, runs))
+        return np.ravel(total) / len(designs)
+
+    estimates = _kept(measurer, designs, ["estimates", steps], estimate)
+    measurer.advance(_GRADIENT_COST * steps * tokens_of(designs))
+    order = _by(abs(estimates), np.flatnonzero(graph.every))
+    measured = np.full_like(estimates, np.nan)
+    if len(leading := order[:exact]):
+        places = [divmod(edge, len(graph.nodes)) for edge in leading.tolist()]
+        found = measurer.singly(designs[:MOST_EXACT_PAIRS], places)
+        measured[leading] = (found.source[:, None] - found.patched).mean(0)
+    effects = np.where(np.isnan(measured), estimates, measured)
+    order = _by(abs(effects), order)
+    for size, kept in _rounds(candidates(graph)) if prune else ():
+        order[:size] = _pruned(measurer, designs, order[:size], effects, kept)
+    return Ranking(order, estimates, measured)
+
+
+def _rounds(size: int) -> list[tuple[int, int]]:
+    """List the rounds of pruning, each as the number of edges before it and after it."""
+    return [(size, int(size * _KEPT)), *_rounds(int(size * _KEPT))] if size > _FEWEST else []
+
+
+def _pruned(
+    measurer: Measurer, designs: Sequence[Design], edges: Indices, effects: Floats, kept: int
+) -> Indices:
+    """Order a circuit's `edges` so that the first `kept` of them are the best to keep.
+
+    An edge's worth is its effect within the circuit plus its effect in the whole model, which
+    steadies it. Edges that work against the contrast count in full, unless the smaller circuit
+    would then restore less than the whole model does. They are discounted only as far as that asks.
+    """
+    graph, runs = measurer.wiring.graph, [run for design in designs for run in design.runs]
+    mask = np.isin(np.arange(graph.every.size), edges).reshape(graph.every.shape)
+
+    def measure() -> Floats:
+        total = np.zeros(2 + len(edges))
+        for batch in batches(measurer.wiring, runs):
+            metrics, slopes = batch.within(mask)
+            total += [
+                (batch.source - batch.base).sum(),
+                (metrics - batch.base).sum(),
+                *slopes.ravel()[edges],
+            ]
+        return total / len(designs)
+
+    found = _kept(measurer, designs, ["within", edges.tolist()], measure)
+    measurer.advance(_GRADIENT_COST * tokens_of(designs))
+    gap, restored, within = found[0], found[1], found[2:]
+    worth = np.where(within == 0, 0, within + effects[edges]) * np.sign(gap)
+    for weight in np.linspace(1, 0, 11):
+        order = np.argsort(-np.maximum(worth, -weight * worth), kind="stable")
+        if (restored - within[order[kept:]].sum() - gap) * gap >= 0:
+            break
+    return edges[order]
+
+
+def _by(worth: Floats, edges: Indices) -> Indices:
+    return edges[np.argsort(-worth[edges], kind="stable")]
+
+
+def _kept(
+    measurer: Measurer, designs: Sequence[Design], how: object, compute: Callable[[], Floats]
+) -> Floats:
+    """Give an array from the journal, or else compute it and file it there."""
+
+    def encoded() -> str:
+        values = compute().astype("<f4")
+        check_finite(designs[0].pair.label, [values.sum()])
+        return base64.b64encode(values.tobytes()).decode()
+
+    text = measurer.journal.kept(
+        measurer.key(designs, how), partial(measurer.within_memory, designs, encoded)
+    )
+    return np.frombuffer(base64.b64decode(text), "<f4").astype(float)

@@ -1,0 +1,98 @@
+"""How circuits appear in the report, in an export and on the terminal."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from probe.analyses.circuits.record import PANEL
+from probe.analyses.circuits.result import Circuits
+from probe.core.phrases import share_text
+from probe.core.presenting import Export, Picture, Presenter, Section, picture
+
+_SHARING = (
+    "The map shows how much of each paradigm's contrast is restored by the circuit that was found "
+    "for another. The table counts the heads and edges that two circuits share. “Expected” is the "
+    "count if the heads of each were drawn at random within the same layers. Heads that serve any "
+    "sentence exceed that too, so compare with a paradigm that has nothing to do with these."
+)
+
+
+class CircuitsPresenter(Presenter[Circuits]):
+    """Presents each circuit's curve and graph, and what the circuits share."""
+
+    heading = "Circuits"
+    explanation = (
+        "An edge is the path from one part of the model to one input of a later part, and a circuit "
+        "is a small set of edges. The edges were ranked on some pairs, and tested on the others. In "
+        "the test, only the circuit's edges carry the grammatical input, and all others carry the "
+        "ungrammatical one. “Effect” is the share of the model's preference that is then restored, "
+        "“random” is that for as many random edges, and “left” is what remains when only the "
+        "circuit's edges carry the ungrammatical input. Other circuits may do as well as this one."
+    )
+    apart_by = PANEL
+    references = {
+        "Hanna et al. 2024": "Hanna, Pezzelle and Belinkov (2024). Have Faith in Faithfulness: Going "
+        "Beyond Circuit Overlap When Finding Model Mechanisms. COLM."
+    }
+
+    def printed(self) -> pd.DataFrame:
+        rows = self.result.findings
+        shown = {"Paradigm": rows["paradigm"], "Tested": rows["pairs"]}
+        shown["Edges"] = [*map("{:,} ({:.1%})".format, rows["edges"], rows["share"])]
+        shown["Heads"] = rows["heads"]
+        shown["Effect [95%]"] = [*map(share_text, rows["effect"], rows["low"], rows["high"])]
+        return pd.DataFrame(shown | {"Random": rows["random"], "Left without it": rows["left"]})
+
+    def cautions(self) -> list[str]:
+        rows = self.result.findings.dropna(subset="caution")
+        return [*map("The circuit of {}: {}.".format, rows["paradigm"], rows["caution"])]
+
+    def figures(self) -> Iterator[tuple[str, Picture]]:
+        yield from super().figures()
+        for number, (_, row) in enumerate(self.result.summary.iterrows(), 1):
+            yield f"circuit_{number}_{row['paradigm']}", self._graph(row)
+        if len(self.result.transfer):
+            yield "circuit_transfer", self._transfer()
+
+    def sections(self) -> Iterator[Section]:
+        [section] = super().sections()
+        pictures = [
+            Picture(self.result._draw),
+            *(self._graph(row) for _, row in self.result.summary.iterrows()),
+        ]
+        yield replace(section, pictures=pictures)
+        if len(overlap := self.result.overlap()):
+            table = overlap.drop(columns=["first_suite", "second_suite", "common"])
+            table["p"] = table["p"].map("{:.2g}".format)
+            pictures = [self._transfer()] if len(self.result.transfer) else []
+            yield Section(
+                "What circuits share", _SHARING, pictures, table, anchor="circuit_overlap"
+            )
+
+    def methods(self) -> Iterator[str]:
+        rankings = "; ".join(self.result.summary["ranking"].unique())
+        yield (
+            f"Edges were ranked ({rankings}; after Hanna et al. 2024) on some pairs. On the other "
+            "pairs, every edge outside the circuit was given its value for the ungrammatical input."
+        )
+
+    def exports(self) -> dict[str, Export]:
+        found = {"circuit_findings": Export(self.summary, ["page", "sheet"])}
+        several = len(self.result.summary.drop_duplicates(["suite", "paradigm"])) > 1
+        return found | (
+            {"circuit_overlap": Export(self.result.overlap, ["sheet"])} if several else {}
+        )
+
+    def _graph(self, row: pd.Series) -> Picture:
+        from probe.analyses.circuits.drawing import draw_graph  # It imports matplotlib.
+
+        ranked = self.result._ranked(pd.DataFrame([row]))
+        return picture(draw_graph, row, ranked, alt=f"The circuit of {row['paradigm']}, as a graph")
+
+    def _transfer(self) -> Picture:
+        from probe.analyses.circuits.plots import draw_transfer  # It imports matplotlib.
+
+        return picture(
+            draw_transfer, self.result.transfer, alt="Each circuit, tested on each paradigm"
+        )

@@ -1,0 +1,1 @@
+"""Knock-outs: score a model without some of its parts, beside controls."""
