@@ -177,7 +177,7 @@ class Graph:
         reached = np.arange(len(self.nodes)) == 0
         for number, fed in enumerate(self.fed):
             reached[fed] |= (mask[number] & reached).any()
-        return mask & reached
+        return np.asarray(mask & reached)
 
     @cached_property
     def fed(self) -> list[list[int]]:

@@ -32,8 +32,13 @@ IOI_HEADS = (
 
 def prompts(path: Path, count: int) -> probe.Suite:
     """Read a task whose answers are given as gpt2's token ids, and draw some of its prompts."""
-    table, tokenizer = pd.read_csv(path).drop_duplicates("clean"), AutoTokenizer.from_pretrained(GPT2)
-    right, wrong = (table[name].map(tokenizer.decode).str.strip() for name in table.filter(like="idx"))
+    table, tokenizer = (
+        pd.read_csv(path).drop_duplicates("clean"),
+        AutoTokenizer.from_pretrained(GPT2),
+    )
+    right, wrong = (
+        table[name].map(tokenizer.decode).str.strip() for name in table.filter(like="idx")
+    )
     rows = table[["clean", "corrupted"]].assign(right=right, wrong=wrong, paradigm=path.stem)
     return probe.load_suite(rows.to_dict("records"), sample=count)
 
@@ -55,7 +60,9 @@ def main(runs: Path, tasks: Path | None, paradigms: list[str]) -> pd.DataFrame:
         if tasks:
             tables += curves(probe.load_model(GPT2), prompts(tasks / f"{name}.csv", count), runs)
     for name in paradigms:
-        tables += curves(probe.load_model(BERT), probe.load_suite("zh", paradigms=name, sample=PAIRS), runs)
+        tables += curves(
+            probe.load_model(BERT), probe.load_suite("zh", paradigms=name, sample=PAIRS), runs
+        )
     columns = ["model", "paradigm", "ranking", "chosen", "edges", "effect", "low", "high", "error"]
     return pd.concat(tables).filter([*columns, "pairs", "published_heads"]).round(3)
 

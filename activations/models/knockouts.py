@@ -141,7 +141,8 @@ class Ablator:
         return self._network.architecture.heads_at(point.site)
 
     def _hooks(self, parts: Parts) -> dict[Point, Hook]:
-        units, hooks = _by_point(parts), {}
+        units = _by_point(parts)
+        hooks: dict[Point, Hook] = {}
         for point, width in self._widths.items():
             gone = torch.zeros(width, dtype=torch.bool)
             if point in units:

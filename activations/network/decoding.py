@@ -17,7 +17,7 @@ from paradigms.errors import ModelError
 
 # The vectors to decode are laid out in rows of this many tokens. Funnel cannot run on fewer.
 _TOKENS = 5
-# Decoding the last layer must give the usual log-probabilities. Pythia's move this much by rounding.
+# Decoding the last layer must give the usual log-probabilities, within Pythia's rounding.
 _NATS, _NATS_IN_HALF = 0.1, 2.0
 
 

@@ -55,15 +55,15 @@ class Insides:
         return Tap(f"{block}.{paths[PROJECTED.index(point.site) % len(paths)]}", "output")
 
     def part(self, site: str, output: Tensor) -> Tensor:
-        """View the queries, keys or values in a projection's output, with axes (..., head, size)."""
+        """View one site's part of a projection's output, with axes (..., head, size)."""
         assert self.layout is not None
         counts, index = [*map(self._architecture.heads_at, PROJECTED)], PROJECTED.index(site)
         if len(self.layout.projections) > 1:
-            return output.unflatten(-1, (counts[index], -1))
+            return torch.unflatten(output, -1, (counts[index], -1))
         if self.layout.by_head:
-            return output.unflatten(-1, (counts[0], len(PROJECTED), -1))[..., index, :]
+            return torch.unflatten(output, -1, (counts[0], len(PROJECTED), -1))[..., index, :]
         start = sum(counts[:index])
-        return output.unflatten(-1, (sum(counts), -1))[..., start : start + counts[index], :]
+        return torch.unflatten(output, -1, (sum(counts), -1))[..., start : start + counts[index], :]
 
     @contextmanager
     def hooked(self, rows: Rows, hooks: Mapping[Point, Hook], blocked: Blocked) -> Iterator[None]:

@@ -38,7 +38,7 @@ _TOLERANCE, _TOLERANCE_IN_HALF = 5e-3, 0.15
 
 
 def graph_of(architecture: Architecture, name: str) -> Graph:
-    """Give a model's graph as far as its configuration tells it, or refuse one that is too large."""
+    """Give a model's graph as far as its configuration tells it. Refuses one too large."""
     graph = Graph(architecture.blocks, architecture.heads, architecture.heads_at("key"))
     graph.require_small(name)
     return graph
@@ -94,12 +94,12 @@ class Wiring:
             return stream
         matrix, bias = (own[units.to(own.device)] for own in self._in[point])
         flat = torch.baddbmm(bias[:, None], stream.flatten(1, 2).to(matrix), matrix)
-        return flat.unflatten(1, stream.shape[1:3])
+        return flat.view(len(flat), *stream.shape[1:3], -1)
 
     def cutting(
         self, cut: EdgeMask, donor: Tensor, dial: Tensor | None = None
     ) -> dict[Point, Hook]:
-        """Make hooks under which the edges `cut` carry the outputs `donor`, in any number of passes.
+        """Make hooks under which the edges `cut` carry the outputs `donor`, in every pass.
 
         The other edges carry what their nodes compute in that pass. The axes of rows and tokens in
         `donor` may have length 1. `dial` is a tensor of zeros with axes (input, node). The gradient
@@ -108,7 +108,7 @@ class Wiring:
         seen: dict[Point, Tensor] = {}
         totals: list[Tensor] = []
         changes: list[Tensor] = []
-        dialled = (self.graph.every & ~cut).any(1) & (dial is not None)
+        dialled: Any = (self.graph.every & ~cut).any(1) & (dial is not None)
 
         def note(point: Point, activation: Tensor) -> Tensor:
             seen[point] = activation
@@ -122,7 +122,7 @@ class Wiring:
 
         def alter(point: Point, activation: Tensor) -> Tensor:
             own = self.graph.points[point]
-            altered = activation.unflatten(-1, (own.stop - own.start, -1)).clone()
+            altered = torch.unflatten(activation, -1, (own.stop - own.start, -1)).clone()
             for sloped, chosen in enumerate((cut[own].any(1) & ~dialled[own], dialled[own])):
                 if len(units := torch.tensor(np.flatnonzero(chosen))):
                     with torch.set_grad_enabled(bool(sloped)):
@@ -176,7 +176,7 @@ class Wiring:
         flat = rearrange(
             heads, "row token (head size) -> head (row token) size", head=len(matrices)
         )
-        shares = torch.bmm(flat, matrices).unflatten(1, total.shape[:2]).to(total)
+        shares = torch.bmm(flat, matrices).view(-1, *total.shape).to(total)
         if self._layout.output_norm:  # Each head gets its share under this pass's denominator.
             shares = shares * self._norm(
                 self._layout.output_norm, point.layer, torch.ones_like(total)
@@ -196,7 +196,7 @@ class Wiring:
         module = self.network.insides.original(self.network.tap(point).path)
         matrix, _ = self._linear(module, self.network.survey.width(self.network.tap(point)))
         scale = self.network.tap(Point("attn", layer)).scale
-        return (matrix * scale).unflatten(0, (self.graph.heads, -1))
+        return torch.unflatten(matrix * scale, 0, (self.graph.heads, -1))
 
     def _projection(self, point: Point) -> tuple[Tensor, Tensor]:
         """Give each head's matrix and bias, with axes (head, width, size) and (head, size)."""

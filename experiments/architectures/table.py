@@ -18,13 +18,20 @@ it, on a CPU in float32.
 The script builds a model of 4 blocks with random weights, biases and norms, saves it, and loads the
 folder with default options. It scores four sentences of 3 to 14 words together, and compares each
 token and each sentence with a plain forward pass. It caches the residual stream, and compares each
-site, and a patch of each, with plain torch hooks. Attention windows are set to 8 tokens.
+site, and a patch of each, with plain torch hooks. Attention windows are set to 8 tokens. It then
+runs each [analysis of mechanisms](mechanisms.md) that the model accepts, and checks an outcome that
+is known in advance: the lens ends in the usual score, attributions add up, attention sums to 1, and
+all edges together restore the whole gap.
 
 | Outcome | Architectures |
 |---|---|
 | Score within 0.001 nats of plain transformers | {scores} of the {built} that were built |
 | Of those, offer `resid` | {resid} |
 | Of those, offer `attn`, `mlp` and `head` in every block | {inner} |
+| Of those, offer the lens | {lens} |
+| Of those, offer direct attribution | {attribution} |
+| Of those, offer attention patterns | {attention} |
+| Of those, offer queries, keys, values and circuits | {circuit} |
 | Refused, with the cause | {refused} |
 | Give a wrong score or activation | {wrong} |
 | Not built, so untested | {unbuilt} |
@@ -37,8 +44,8 @@ it another back end or other sites than the tiny model had.
 A star marks a [site](models.md#sites-and-layers) that only some blocks have. The last column lists
 the [shortcuts](models.md#what-is-run-more-slowly) that were taken.
 
-| Type | Kind | Back end | Sites | Shortcuts |
-|---|---|---|---|---|
+| Type | Kind | Back end | Sites | Mechanisms | Shortcuts |
+|---|---|---|---|---|---|
 {scored}
 
 ## Refused
@@ -75,6 +82,10 @@ def page(rows: list[dict[str, str]], version: str = transformers.__version__) ->
         scores=len(scores),
         resid=sum(bool(row["sites"]) for row in scores),
         inner=sum(map(has_inner_sites, scores)),
+        **{
+            name: sum(name in row["mechanisms"].split() for row in scores)
+            for name in ("lens", "attribution", "attention", "circuit")
+        },
         refused=len(refused),
         wrong=len(wrong),
         unbuilt=len(unbuilt),
@@ -87,7 +98,8 @@ def page(rows: list[dict[str, str]], version: str = transformers.__version__) ->
 def _scored(row: dict[str, str]) -> str:
     sites = ", ".join(row["sites"].replace("*", r"\*").split())
     shortcuts = ", ".join(_SHORTCUTS[name] for name in row["shortcuts"].split())
-    return _line(row, row["backend"], sites or "none", shortcuts or "none")
+    cells = sites, ", ".join(row["mechanisms"].split()), shortcuts
+    return _line(row, row["backend"], *(cell or "none" for cell in cells))
 
 
 def _line(row: dict[str, str], *cells: str) -> str:

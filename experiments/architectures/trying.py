@@ -15,13 +15,17 @@ import probe
 from activations.architectures import Tap, unroll
 from activations.backends.base import instead
 from activations.models.pretrained import quietly
+from activations.network.insides import INNER_SITES
 from activations.network.rows import Rows
 from activations.sites import SITES, Point, choose_points
 from experiments.architectures.building import MASK, auto_class, build, tokenizer
+from experiments.architectures.mechanisms import mechanisms
 from paradigms.errors import first_line
 
 TOLERANCE = 1e-3
-COLUMNS = ["kind", "name", "outcome", "backend", "gap", "sites", "shortcuts", "cause"]
+COLUMNS = ["kind", "name", "outcome", "backend", "gap", "sites", "mechanisms", "shortcuts", "cause"]
+# The other sites are no module's whole input or output, and are tried with the analyses.
+_SITES = [site for site in SITES if site not in INNER_SITES]
 # They share beginnings, and have lengths on both sides of the tiny models' window of 8 tokens.
 PAIRS = [("a b c d e", "a b f d"), ("a g h i j k l m n o p q r s", "t g h")]
 
@@ -68,15 +72,19 @@ def _compared(
     )
     points, cause = _points(model)
     faults = ["its scores differ"] * (not gap <= TOLERANCE or model.kind != kind)
+    offered: dict[str, bool] = {}
     if points:
         ids = _ids(tokenizer(kind), kind, PAIRS[0][0])
         faults += _faults_in_sites(model, module, points, ids, folder)
+        offered = mechanisms(model)
+        faults += [f"its {name} is wrong" for name, right in offered.items() if not right]
     taken = {"head": model.network.own_head, "prefixes": model.network.packable}
     return {
         "outcome": "wrong" if faults else "scores",
         "backend": model.backend,
         "gap": f"{gap:.0e}",
         "sites": " ".join(_site_names(points, model.layers)),
+        "mechanisms": " ".join(offered),
         "shortcuts": " ".join(shortcut for shortcut in taken if taken[shortcut]),
         "cause": "; ".join(faults[:3]) or cause,
     }
@@ -130,7 +138,7 @@ def _points(model: Any) -> tuple[list[Point], str]:
     except probe.PairprobeError as error:
         return [], str(error)
     points = []
-    for point in choose_points(list(SITES), None, blocks=model.layers):
+    for point in choose_points(_SITES, None, blocks=model.layers):
         with suppress(probe.PairprobeError):
             model.network.tap(point)
             points.append(point)
@@ -139,7 +147,7 @@ def _points(model: Any) -> tuple[list[Point], str]:
 
 def _site_names(points: list[Point], blocks: int) -> list[str]:
     """Name the sites among `points`, with a star for one that only some blocks have."""
-    counts = {site: sum(point.site == site for point in points) for site in SITES}
+    counts = {site: sum(point.site == site for point in points) for site in _SITES}
     return [site + "*" * (count < blocks) for site, count in counts.items() if count]
 
 

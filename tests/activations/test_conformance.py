@@ -9,7 +9,7 @@ import torch
 import probe
 from activations.backends.base import BACKENDS
 from activations.network.rows import Rows
-from activations.sites import SITES, Point, choose_points
+from activations.sites import SITES, Point, cached_sites, choose_points
 from tests import tiny
 
 EQUAL_LENGTH = [
@@ -31,7 +31,9 @@ def model(request, architecture, tiny_model):
 @pytest.fixture(scope="module")
 def store(model, edits, tmp_path_factory):
     folder = tmp_path_factory.mktemp("store")
-    probe.score(model, edits[:2], cache=folder, sites=SITES, pooling="token", untrained=False)
+    probe.score(
+        model, edits[:2], cache=folder, sites=cached_sites(), pooling="token", untrained=False
+    )
     return probe.open_activations(folder)
 
 
@@ -53,7 +55,7 @@ def test_scores_equal_plain_transformers(model, architecture, fresh, edits):
 def test_a_cached_site_patched_back_in_changes_nothing(model, store):
     rows = Rows.causal([model.tokenizer.encode(store.suite[0])[0].ids])
     plain = model.network.log_probs(rows)
-    for point in choose_points(SITES, None, blocks=model.layers):
+    for point in choose_points(cached_sites(), None, blocks=model.layers):
         value = cached(store, *point)
         back = model.network.log_probs(rows, {point: lambda _, value=value: value})
         torch.testing.assert_close(back, plain, atol=1e-4, rtol=0, msg=str(point))

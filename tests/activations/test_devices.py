@@ -21,7 +21,7 @@ from activations.network.network import Network
 from activations.network.placement import Placement
 from activations.network.pooling import Recorder
 from activations.objectives import sentences
-from activations.sites import SITES, choose_points
+from activations.sites import choose_points
 from activations.store import writing
 from activations.store.writing import BackgroundWriter
 from activations.tokens.alignment import align
@@ -225,7 +225,7 @@ def test_a_sweep_over_two_devices_reads_nothing_back_until_its_end(
     module, _ = fresh(architecture)
     model = tiny_model(architecture)
     alignments = [align(pair, model.tokenizer.encode(pair)) for pair in edits]
-    points = choose_points(SITES, None, blocks=3)
+    points = choose_points(["resid", "head", "attn", "neuron", "mlp"], None, blocks=3)
     recorder = Recorder(alignments, bags(alignments, ["mean", "region"]), points)
     placement = Placement(
         Architecture(module).block_paths, [torch.device("cpu", n) for n in (1, 2)]

@@ -25,9 +25,8 @@ def main():
     found = {"sound": examine(one)}
     two = Examination("standin:0,standin:1", "small")
     two.bench = one.bench
-    found["spread"] = examine(
-        two, "caching", "patching, attribution", "erasure, one layer", "a large model's twin"
-    )
+    names = "caching", "patching, attribution", "erasure, one layer", "a large model's twin"
+    found["spread"] = examine(two, *names, "lens", "attention", "knock-outs", "circuit")
     with patch.object(pooling, "send", lambda tensor, _: tensor):
         found["left on the CPU"] = examine(one, "caching")
     with patch.object(torch.Tensor, "cpu", lambda tensor: tensor):

@@ -25,7 +25,7 @@ def test_every_job_runs_on_a_stand_in_for_a_gpu_and_a_misplaced_tensor_does_not(
     assert process.returncode == 0, process.stderr
     found = json.loads(process.stdout.splitlines()[-1])
     assert found["sound"] == {job.name: ["agrees", ""] for job in JOBS if not job.only_cuda}
-    assert list(found["spread"].values()) == [["agrees", ""]] * 4
+    assert list(found["spread"].values()) == [["agrees", ""]] * 8
     status, cause = found["left on the CPU"]["caching"]
     assert status == "failed" and "on the same device" in cause
     status, cause = found["not brought back"]["probing"]

@@ -187,7 +187,7 @@ def test_an_unlisted_encoder_scores_as_plain_transformers_and_has_every_site(nam
     np.testing.assert_allclose(probe.score(model, [pair]).tokens["lp"], expected, atol=1e-3)
     assert model.backend == "nnsight" and model.network.own_head
     widths = model.network.widths(choose_points(list(SITES), None, blocks=model.layers))
-    assert len(widths) == 5 * model.layers + 1
+    assert len(widths) == 10 * model.layers + 1
 
 
 @pytest.mark.parametrize("prefix", ["", "translate German to English: Die Hunde bellen."])
@@ -201,7 +201,8 @@ def test_t5_scores_as_plain_transformers(prefix):
         labels = words(text_target=sentence, return_tensors="pt")["input_ids"]
         expected = -module(**source, labels=labels).loss.item() * labels.numel()
         assert found[f"lp_{side}"].item() == pytest.approx(expected, abs=1e-3)
-    assert len(model.network.widths(choose_points(list(SITES), None, blocks=6))) == 31
+    sites = ["resid", "pattern", "head", "attn", "neuron", "mlp"]
+    assert len(model.network.widths(choose_points(sites, None, blocks=6))) == 37
 
 
 def test_a_lora_on_smollm2_scores_as_in_peft_and_not_as_its_base(tmp_path):

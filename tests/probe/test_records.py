@@ -28,6 +28,14 @@ FURTHER = {
         ["--fit", "mean_difference", "--layer", 1, "--no-control"],
     ),
     "erase": ({"layers": 1}, ["--layer", 1]),
+    "lens": ({"alpha": 1}, ["--alpha", 1]),
+    "attention": ({"layers": 1, "to_regions": "subject"}, ["--layer", 1, "--to", "subject"]),
+    "knockout": ({"heads": "1.2", "draws": 2}, ["--head", "1.2", "--draws", 2]),
+    "circuit": (
+        {"exact": 4, "steps": 1, "prune": False},
+        ["--exact", 4, "--steps", 1, "--no-prune"],
+    ),
+    "path": ({"edges": "mlp 0 -> key 1.2"}, ["--edge", "mlp 0 -> key 1.2"]),
 }
 
 

@@ -111,7 +111,7 @@ def attention(
                     )
         return Attention(
             **{name: pd.concat(own, ignore_index=True) for name, own in tables.items()},
-            skipped=skipped_frame(reasons),  # type: ignore[arg-type]
+            skipped=skipped_frame(reasons),
             provenance=provenance(model.provenance, suite, window=window, design=design),
         )
 

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paradigms.pairs import SIDES
-from paradigms.regions import SPECIAL
+from probe.analyses.attention.findings import telling_head
 from probe.analyses.attention.record import PANEL, REGIONS
-from probe.analyses.attention.result import strongest
 from probe.core.plotting import DIVERGING, set_title
 from probe.core.results import rows_of
 
@@ -34,27 +33,14 @@ def draw_attention(
         )
         panels = part.subplots(1, 2, sharey=True)
         for axes, side in zip(panels, SIDES, strict=True):
-            image = _heat(axes, _pivot(rows, *REGIONS, side), f"{side} sentences", **_SHARES)
+            image = _heat(
+                axes, _pivot(rows, "from_region", "to_region", side), f"{side} sentences", **_SHARES
+            )
             axes.set_xlabel("Region attended to")
         panels[0].set_ylabel("Region that attends")
         part.colorbar(image, ax=panels, label=_LABEL)
         if len(blocked):
             _draw_knockouts(next(parts).subplots(), blocked)
-
-
-def telling_head(masses: pd.DataFrame, knockouts: pd.DataFrame) -> tuple[tuple[int, int], str]:
-    """Choose a head to show, and say why: it attends most where a knock-out matters, if one does."""
-    between = masses[
-        (masses[REGIONS[0]] != masses[REGIONS[1]]) & (masses[REGIONS] != SPECIAL).all(axis=1)
-    ]
-    rows = between if len(between) else masses
-    strength, why = rows["difference"].abs(), "whose attention differs most between good and bad"
-    if (best := strongest(knockouts)) is not None:
-        within = rows["layer"].between(best["first_layer"], best["last_layer"])
-        if len(own := rows[within & (rows["to_region"] == best["to_region"])]):
-            strength = own["good"]
-            why = f"which attends most to “{best['to_region']}” in layers {best['layers']}"
-    return tuple(rows.loc[strength.idxmax(), ["layer", "head"]]), why
 
 
 def draw_heads(figure: Figure, rows: pd.DataFrame) -> None:

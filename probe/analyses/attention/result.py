@@ -1,19 +1,18 @@
 """The result of `probe.attention`: attention between regions, and what blocking it takes away."""
 
 from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from paradigms.errors import OptionError, suggest
+from probe.analyses.attention.findings import finding
 from probe.analyses.attention.record import PANEL, REGIONS
+from probe.core.phrases import span_text
 from probe.core.results import Result, one_paradigm, plotted, rows_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# Attention is said to be needed if blocking it clearly takes away this share of the preference.
-_LEAST_LOSS = 1 / 3
 
 
 class Attention(Result):
@@ -45,7 +44,7 @@ class Attention(Result):
     def findings(self) -> pd.DataFrame:
         """A row for each paradigm, with the window of attention whose blocking takes away most."""
         groups = self.frame.groupby(PANEL, sort=False)
-        return pd.DataFrame(_finding(own, rows_of(self.knockouts, own, PANEL)) for _, own in groups)
+        return pd.DataFrame(finding(own, rows_of(self.knockouts, own, PANEL)) for _, own in groups)
 
     def plot_heads(
         self, from_region: str, to_region: str, *, paradigm: str | None = None
@@ -96,7 +95,8 @@ class Attention(Result):
         if (own := rows[(rows["layer"] == layer) & (rows["head"] == head)]).empty:
             raise OptionError(
                 f"There is no head {layer}.{head} here: the layers are "
-                f"{sorted(rows['layer'].unique().tolist())}, each with heads 0 to {rows['head'].max()}."
+                f"{span_text(sorted(rows['layer'].unique()))}, each with heads 0 to "
+                f"{rows['head'].max()}."
             )
         return plotted(draw_tokens, own)
 
@@ -105,31 +105,3 @@ class Attention(Result):
 
     def _to_draw(self) -> list[object]:
         return [self.frame, self.tokens, self.knockouts]
-
-
-def strongest(knockouts: pd.DataFrame) -> pd.Series | None:
-    """Give the knock-out that takes away most, among the narrowest that clearly take away much."""
-    if knockouts.empty or knockouts["preview"].all():
-        return None
-    clear = knockouts[(knockouts["low"] > 0) & (knockouts["lost"] >= _LEAST_LOSS)]
-    span = clear["last_layer"] - clear["first_layer"]
-    return None if clear.empty else clear.loc[clear["lost"][span == span.min()].idxmax()]
-
-
-def _finding(masses: pd.DataFrame, knockouts: pd.DataFrame) -> dict[str, Any]:
-    row = masses[["suite", "paradigm"]].iloc[0].to_dict() | {"pairs": masses["pairs"].max()}
-    if (best := strongest(knockouts)) is not None:
-        layers = "layer" + "s" * (best["first_layer"] != best["last_layer"])
-        text = (
-            f"blocking “{best['from_region']}” from “{best['to_region']}” in {layers} {best['layers']} "
-            f"takes away {best['lost']:.0%} of the preference [{best['low']:.0%}, {best['high']:.0%}]"
-        )
-    elif knockouts.empty:
-        text = "none, since attention was not knocked out, and its weight alone shows nothing"
-    elif knockouts["preview"].all():
-        text = "none, from so few pairs"
-    elif knockouts["lost"].isna().all():
-        text = "none, since the model has no clear preference to lose"
-    else:
-        text = "no knock-out clearly takes away a third of the preference"
-    return row | {"finding": text}

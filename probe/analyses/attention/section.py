@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from probe.analyses.attention.findings import telling_head
+from probe.analyses.attention.plots import draw_tokens
 from probe.analyses.attention.record import PANEL
 from probe.analyses.attention.result import Attention
 from probe.core.presenting import Paradigm, Picture, Presenter, picture
@@ -26,11 +28,6 @@ class AttentionPresenter(Presenter[Attention]):
     }
 
     def panels(self) -> Iterator[tuple[Paradigm, Picture]]:
-        from probe.analyses.attention.plots import (  # It imports matplotlib.
-            draw_tokens,
-            telling_head,
-        )
-
         for (suite, paradigm, _), masses in self.result.frame.groupby(PANEL, sort=False):
             rows = one_paradigm(rows_of(self.result.tokens, masses, PANEL), paradigm, ["pair_id"])
             masses = masses[masses["layer"].isin(rows["layer"])]
@@ -40,9 +37,9 @@ class AttentionPresenter(Presenter[Attention]):
             yield (suite, paradigm), picture(draw_tokens, own, alt=alt)
 
     def methods(self) -> Iterator[str]:
-        yield "Attention was summed over the tokens attended to, and averaged over those that attend."
+        yield "Attention was summed over its targets, and averaged over the tokens that attend."
         if len(self.result.knockouts):
             yield (
-                "It was knocked out between two regions in all heads of a window of layers (Geva et "
-                "al. 2023), in both the grammatical and the ungrammatical input."
+                "It was knocked out between two regions in all heads of a window of layers "
+                "(Geva et al. 2023), in both the grammatical and the ungrammatical input."
             )

@@ -1,4 +1,4 @@
-"""The public function `probe.circuit`, which finds the edges that carry each paradigm's contrast."""
+"""The public function `probe.circuit`, which finds the edges that carry a contrast."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence

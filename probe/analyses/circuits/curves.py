@@ -56,7 +56,8 @@ class Testing:
     def at_random(self, measurer: Measurer, sizes: Sequence[int]) -> pd.DataFrame:
         """Give the same for so many random edges."""
         graph, parts = measurer.wiring.graph, self.units.clusters % _DRAWS
-        found = Metrics(*np.empty((2, len(parts))), np.empty((len(parts), len(sizes))))
+        count = len(parts)
+        found = Metrics(np.empty(count), np.empty(count), np.empty((count, len(sizes))))
         for part in np.unique(parts).tolist():
             order = np.random.default_rng([self.seed, part]).permutation(
                 np.flatnonzero(graph.every)

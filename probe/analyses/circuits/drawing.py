@@ -27,7 +27,7 @@ class _Arrow(NamedTuple):
 
 def draw_graph(figure: Figure, circuit: pd.Series, ranked: pd.DataFrame, count: int = 40) -> None:
     """Draw about `count` edges of the circuit that a row of `Circuits.summary` describes."""
-    graph = Graph(*(int(circuit[name]) for name in ("layers", "layer_heads", "layer_groups")))
+    graph = Graph(circuit["layers"], circuit["layer_heads"], circuit["layer_groups"])
     rows = ranked[: max(circuit["edges"], count)]
     # A given circuit has no effects, so its ranks stand in for them.
     effects = rows["exact"].fillna(rows["estimate"]).fillna(1 / np.sqrt(rows["rank"]))
@@ -93,7 +93,7 @@ def _strongest(graph: Graph, effects: dict[Edge, float], count: int) -> list[_Ar
 
 
 def _places(arrows: list[_Arrow]) -> dict[End, tuple[float, float]]:
-    """Put the nodes in a row for each layer's heads and MLP, each near those that it is joined to."""
+    """Put the nodes in a row for each layer's heads and MLP, each near those that it joins."""
     nodes = sorted({LOGITS, *(node for arrow in arrows for node in arrow[:2])}, key=_height)
     rows, joined = defaultdict(list), defaultdict(list)
     for node in nodes:
@@ -101,13 +101,13 @@ def _places(arrows: list[_Arrow]) -> dict[End, tuple[float, float]]:
     for start, end, *_ in arrows:
         joined[start].append(end)
         joined[end].append(start)
-    # MLPs form a column on the left, and the rows of heads lean in turn, so that few arrows overlap.
+    # MLPs form a column on the left, and rows of heads lean in turn, so that few arrows overlap.
     x = dict.fromkeys(nodes, 0.0)
     for _ in range(4):
         for number, row in enumerate(rows.values()):
             row.sort(key=lambda node: np.mean([x[other] for other in joined[node]] or 0))
-            start = {"mlp": -1.5, "head": 0.9 * (number % 3)}.get(row[0].kind, 0.5)
-            x |= {node: start + 1.1 * place for place, node in enumerate(row)}
+            left = {"mlp": -1.5, "head": 0.9 * (number % 3)}.get(row[0].kind, 0.5)
+            x |= {node: left + 1.1 * place for place, node in enumerate(row)}
     return {node: (x[node], y) for y, row in enumerate(rows.values()) for node in row}
 
 

@@ -177,7 +177,7 @@ class EdgeBatch:
 
     @cached_property
     def _changes(self) -> Tensor:
-        """What cutting an edge adds to it: the node's output for the base, less that for the source."""
+        """What cutting adds to an edge: its node's output for the base, less the source's."""
         with full_precision(self._network.device):
             return self._base_outputs - self._wiring.outputs(self._seen)
 

@@ -67,7 +67,7 @@ class ParadigmJob:
         self._graph, self._options = graph, options
         pairs = [design.pair for design in designs]
         if options.given:
-            seen, train = set(options.given.ranked_on), []
+            seen, train = set(options.given.ranked_on), list[int]()
             test = [n for n, pair in enumerate(pairs) if _name(pair) not in seen]
             if not test:
                 raise DataError(
@@ -127,7 +127,7 @@ class ParadigmJob:
         given = self._options.given
         names = given.ranked_on if given else [_name(design.pair) for design in self._ranked]
         row |= {"ranked_pairs": len(names), "ranked_on": " ".join(names)}
-        return Found(*(self.named(own) for own in (curve, pd.DataFrame([row]), listed)), edges)
+        return Found(self.named(curve), self.named(pd.DataFrame([row])), self.named(listed), edges)
 
     def named(self, table: pd.DataFrame) -> pd.DataFrame:
         """Put the columns that identify this paradigm around those of a table."""

@@ -27,7 +27,7 @@ _EDGES_AT_ONCE = 250
 
 
 class Metrics(NamedTuple):
-    """Each pair's metric on its source, on its base, and under each patch, with axes (pair, patch)."""
+    """Each pair's metric on its source, on its base, and `patched`, with axes (pair, patch)."""
 
     source: Floats
     base: Floats

@@ -65,8 +65,10 @@ def rank(
     graph, runs = measurer.wiring.graph, [run for design in designs for run in design.runs]
 
     def estimate() -> Floats:
-        total = sum(batch.estimates(steps) for batch in batches(measurer.wiring, runs))
-        return np.ravel(total) / len(designs)
+        total = np.zeros(graph.every.size)
+        for batch in batches(measurer.wiring, runs):
+            total += batch.estimates(steps).ravel()
+        return total / len(designs)
 
     estimates = _kept(measurer, designs, ["estimates", steps], estimate)
     measurer.advance(_GRADIENT_COST * steps * tokens_of(designs))

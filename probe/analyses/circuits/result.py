@@ -1,4 +1,4 @@
-"""The result of `probe.circuit`: each paradigm's ranked edges, and what the best of them restore."""
+"""The result of `probe.circuit`: each paradigm's ranked edges, and what the best restore."""
 
 from dataclasses import field
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,7 @@ class Circuits(Result):
             missing if there is no clear gap. `error` is the mean distance of single pairs from the
             whole model's metric, as a share of their mean gap.
         summary: A row for each paradigm, with the same columns at the size of its circuit. `random`
-            is the effect of as many random edges, and `left` that of all the edges but the circuit's.
+            is the effect of as many random edges, and `left` that of all edges but the circuit's.
         edges: Each paradigm's leading edges by `rank`. `estimate` and `exact` say how many nats of
             the gap the whole model loses without that edge, by EAP-IG and by exact patching.
         transfer: The effect of each paradigm's circuit, `circuit_paradigm`, on the held-out pairs

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from probe.analyses.circuits.drawing import draw_graph
+from probe.analyses.circuits.plots import draw_transfer
 from probe.analyses.circuits.record import PANEL
 from probe.analyses.circuits.result import Circuits
 from probe.core.phrases import share_text
@@ -23,17 +25,17 @@ class CircuitsPresenter(Presenter[Circuits]):
 
     heading = "Circuits"
     explanation = (
-        "An edge is the path from one part of the model to one input of a later part, and a circuit "
-        "is a small set of edges. The edges were ranked on some pairs, and tested on the others. In "
-        "the test, only the circuit's edges carry the grammatical input, and all others carry the "
-        "ungrammatical one. “Effect” is the share of the model's preference that is then restored, "
-        "“random” is that for as many random edges, and “left” is what remains when only the "
-        "circuit's edges carry the ungrammatical input. Other circuits may do as well as this one."
+        "An edge is the path from one part of the model to one input of a later part, and a "
+        "circuit is a small set of edges. The edges were ranked on some pairs, and tested on the "
+        "others. In the test, only the circuit's edges carry the grammatical input, and all others "
+        "carry the ungrammatical one. “Effect” is the share of the model's preference that is then "
+        "restored, and “random” is that for as many random edges. “Left” is what remains if only "
+        "the circuit's edges carry the ungrammatical input. Other circuits may do as well as this."
     )
     apart_by = PANEL
     references = {
-        "Hanna et al. 2024": "Hanna, Pezzelle and Belinkov (2024). Have Faith in Faithfulness: Going "
-        "Beyond Circuit Overlap When Finding Model Mechanisms. COLM."
+        "Hanna et al. 2024": "Hanna, Pezzelle and Belinkov (2024). Have Faith in Faithfulness: "
+        "Going Beyond Circuit Overlap When Finding Model Mechanisms. COLM."
     }
 
     def printed(self) -> pd.DataFrame:
@@ -78,21 +80,17 @@ class CircuitsPresenter(Presenter[Circuits]):
         )
 
     def exports(self) -> dict[str, Export]:
-        found = {"circuit_findings": Export(self.summary, ["page", "sheet"])}
+        found = super().exports()
         several = len(self.result.summary.drop_duplicates(["suite", "paradigm"])) > 1
         return found | (
             {"circuit_overlap": Export(self.result.overlap, ["sheet"])} if several else {}
         )
 
     def _graph(self, row: pd.Series) -> Picture:
-        from probe.analyses.circuits.drawing import draw_graph  # It imports matplotlib.
-
         ranked = self.result._ranked(pd.DataFrame([row]))
         return picture(draw_graph, row, ranked, alt=f"The circuit of {row['paradigm']}, as a graph")
 
     def _transfer(self) -> Picture:
-        from probe.analyses.circuits.plots import draw_transfer  # It imports matplotlib.
-
         return picture(
             draw_transfer, self.result.transfer, alt="Each circuit, tested on each paradigm"
         )

@@ -47,7 +47,7 @@ def _rows(first: Any, ours: list[Edge], second: Any, theirs: list[Edge]) -> Iter
 def _chances(
     first: Collection[Part], second: Collection[Part], heads: int, groups: int
 ) -> np.ndarray:
-    """Give the chance that two sets share 0, 1, 2 or more parts, if their heads were drawn at random."""
+    """Give the chances that two sets share 0, 1, 2 or more parts, if their heads were random."""
     a, b = (Counter(tuple(end[:2] for end in part) for part in own) for own in (first, second))
     counts = {"head": heads, "query": heads, "key": groups, "value": groups}
     pieces = (

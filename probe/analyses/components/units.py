@@ -1,6 +1,7 @@
 """Read the heads or neurons that a user names."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from activations.sites import as_layers
 from paradigms.errors import OptionError, whole_number
@@ -16,12 +17,9 @@ def read_units(given: Named, noun: str) -> list[tuple[int, int]]:
     A text may name several, with commas between them, and may spell one as tables do: "head 3.4".
     """
     try:
-        items = given.items() if isinstance(given, Mapping) else given
-        listed = []
-        for entry in [given] if isinstance(given, str) else items:
-            texts = entry.replace(noun, "").split(",") if isinstance(entry, str) else None
-            for layer, own in [map(int, text.split(".")) for text in texts] if texts else [entry]:
-                listed += [(layer, number) for number in as_layers(own)]
+        items: Any = given.items() if isinstance(given, Mapping) else given
+        entries = [given] if isinstance(given, str) else items
+        listed = [unit for entry in entries for unit in _entry(entry, noun)]
     except (TypeError, ValueError):
         listed = []
     if not listed:
@@ -37,3 +35,11 @@ def read_units(given: Named, noun: str) -> list[tuple[int, int]]:
         for a, b in listed
     }
     return sorted(checked)
+
+
+def _entry(entry: Any, noun: str) -> list[tuple[int, int]]:
+    if isinstance(entry, str):
+        both = (text.split(".") for text in entry.replace(noun, "").split(","))
+        return [(int(layer), int(number)) for layer, number in both]
+    layer, numbers = entry
+    return [(layer, number) for number in as_layers(numbers)]

@@ -45,8 +45,9 @@ class Knockouts(Result):
                 )
             elif len(alike):
                 found.append(
-                    f"The loss without {without} is not specific to its target: {names_text([*alike])} "
-                    f"{'loses' if len(alike) == 1 else 'lose'} at least half as much."
+                    f"The loss without {without} is not specific to its target: "
+                    f"{names_text([*alike])} {'loses' if len(alike) == 1 else 'lose'} at "
+                    "least half as much."
                 )
         return found
 

@@ -40,7 +40,7 @@ class Choice(NamedTuple):
 
 
 def choice_of(pair: Pair, objective: Objective) -> Choice:
-    """Find where the model chooses between a pair's sentences. Raises `Unusable` with the reason."""
+    """Find where the model chooses between a pair's sentences, or raise `Unusable`."""
     sentences = objective.tokenizer.encode(pair)
     good, bad = (own.ids for own in sentences)
     if good == bad:
@@ -88,7 +88,7 @@ class Attribution:
     def run(
         self, margins: Floats, journal: Journal, advance: Advance
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Give the table by paradigm and that by pair. `margins` are those of the whole sentences."""
+        """Give the table by paradigm and that by pair. `margins` are the whole sentences'."""
         tables, details, ends = [], [], self._ends()
         for (suite, paradigm), indices in self._suite.groups("paradigm").items():
             if not (usable := [index for index in indices if index in self._choices]):

@@ -12,7 +12,7 @@ _MOST_PARTS = 10
 
 
 def draw_lens(figure: Figure, table: pd.DataFrame, shares: pd.DataFrame, onsets: pd.Series) -> None:
-    """Give each paradigm a row, with its curve on the left and its direct attribution on the right."""
+    """Give each paradigm a row, with its curve and then its direct attribution."""
     curves = [
         own for _, own in table.sort_values("layer", kind="stable").groupby(PANEL, sort=False)
     ]

@@ -80,5 +80,5 @@ def _finding(curve: pd.DataFrame, shares: pd.DataFrame) -> dict[str, Any]:
                 cautions.append(
                     "most of the preference lies in other tokens than the writers explain"
                 )
-    row = last[["suite", "paradigm", "pairs", "accuracy"]].to_dict()
+    row = {name: last[name] for name in ("suite", "paradigm", "pairs", "accuracy")}
     return row | {"onset": onset, "writers": writers, "caution": "; ".join(cautions) or None}

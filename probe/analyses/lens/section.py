@@ -20,7 +20,8 @@ class LensPresenter(Presenter[Lens]):
     )
     apart_by = PANEL
     references = {
-        "nostalgebraist 2020": "nostalgebraist (2020). Interpreting GPT: the logit lens. LessWrong.",
+        "nostalgebraist 2020": "nostalgebraist (2020). Interpreting GPT: the logit lens. "
+        "LessWrong.",
         "Elhage et al. 2021": "Elhage et al. (2021). A Mathematical Framework for Transformer "
         "Circuits. Transformer Circuits Thread.",
     }

@@ -142,7 +142,8 @@ class Unpatched:
         def widened(hook: Hook, pattern: Tensor) -> Tensor:
             keys, most = pattern.shape[1], max(len(run.base) for run in self.runs)
             wide = pad(pattern.unflatten(-1, (heads, keys)), (0, most - keys))
-            return hook(wide.flatten(-2)).unflatten(-1, (heads, most))[..., :keys].flatten(-2)
+            after = torch.unflatten(hook(wide.flatten(-2)), -1, (heads, most))
+            return after[..., :keys].flatten(-2)
 
         return {
             p: partial(widened, own) if p.site == "pattern" else own for p, own in hooks.items()

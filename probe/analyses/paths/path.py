@@ -66,7 +66,7 @@ def patch_path(
         The `PathEffects`, with a row for each paradigm, edge and region.
 
     Example:
-        >>> found = probe.patch_path(model, suite, edges=["mlp 0 -> value 2.1", "head 2.1 -> logits"])
+        >>> found = probe.patch_path(model, suite, edges="mlp 0 -> value 2.1")
         >>> found.frame[["paradigm", "edge", "region", "effect"]]
     """
     model, suite = Model.current(model), load_suite(suite)
@@ -116,7 +116,7 @@ def patch_path(
             )
 
     def run(journal: Journal) -> PathEffects:
-        parts = []
+        parts: list[tuple[pd.DataFrame, ...]] = []
         with (
             progress_bar("Paths", len(planned.paradigms), show=progress) as advance,
             torch.inference_mode(False),

@@ -9,11 +9,11 @@ class PathEffects(Result):
     """The result of `patch_path`: how much of each contrast passes along each edge.
 
     Attributes:
-        frame: A row for each paradigm, `edge` and `region`. `effect` is the share of the gap between
-            the grammatical and the ungrammatical input that the patch removes (or, under denoising,
-            restores), and `low` and `high` bound its 95% interval. It is missing if there is no
-            clear gap. `restored` has the same change in nats. `shifted_pairs` counts the pairs
-            whose tokens change position, where an edge may carry only those positions.
+        frame: A row for each paradigm, `edge` and `region`. `effect` is the share of the gap
+            between the grammatical and the ungrammatical input that the patch removes (or, under
+            denoising, restores), and `low` and `high` bound its 95% interval. It is missing if
+            there is no clear gap. `restored` has the same change in nats. `shifted_pairs` counts
+            the pairs whose tokens change position, where an edge may carry only those positions.
         per_pair: A row for each pair too, with the metric on the input that supplies the edge's
             value (`source`), on the one that receives it (`base`), and after the patch (`patched`).
         skipped: A row for each pair that could not be patched, with the reason.

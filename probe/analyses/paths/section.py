@@ -12,9 +12,9 @@ class PathsPresenter(Presenter[PathEffects]):
 
     heading = "Single paths"
     explanation = (
-        "An edge is the path from one part of the model to one input of a later part. Here one edge "
-        "at a time was given the value that it has in the other sentence. The effect is the share "
-        "of the model's preference that goes with it, and the region says at which words it passes."
+        "An edge is the path from one part of the model to one input of a later part. Here one "
+        "edge at a time was given the value that it has in the other sentence. The effect is the "
+        "share of the model's preference that goes with it. The region says where it passes."
     )
     apart_by = PANEL
     tabulated = False

@@ -118,6 +118,44 @@ def _erase(trial: Trial, columns: Sequence[str], **options: Any) -> Found:
     return [frame[name] for name in columns], len(trial.bench.paradigm)
 
 
+def _lens(trial: Trial) -> Found:
+    from probe.analyses.lens.lens import lens
+
+    found = lens(trial.model, suite := _few(trial), progress=False)
+    return [found.per_pair["lp_good"], found.pair_attribution["logits"]], len(suite)
+
+
+def _attention(trial: Trial) -> Found:
+    from probe.analyses.attention.attention import attention
+
+    found = attention(trial.model, suite := _few(trial), progress=False)
+    return [found.frame["good"], found.knockouts["gap_blocked"]], len(suite)
+
+
+def _knock_out(trial: Trial) -> Found:
+    from probe.analyses.knockouts.knockout import knockout
+
+    parts: dict[str, Any] = {"heads": "0.1", "neurons": "1.0", "draws": 2}
+    found = knockout(trial.model, suite := _few(trial), **parts, progress=False)
+    return [found.per_pair["lp_good"]], len(suite)
+
+
+def _circuit(trial: Trial) -> Found:
+    """Compare what does not depend on the order of the edges, which rounding may change."""
+    from probe.analyses.circuits.circuit import circuit
+    from probe.analyses.scoring.score import score
+
+    found = circuit(trial.model, suite := _few(trial), steps=1, exact=4, edges=1, progress=False)
+    without = score(trial.model, suite, without_circuit=found.circuit(), progress=False)
+    random = found.frame.query("chosen == 'random'")["patched"]
+    largest = [found.edges[name].abs().nlargest(1) for name in ("estimate", "exact")]
+    return [random, *largest, without.frame["lp_good"]], len(suite)
+
+
+def _few(trial: Trial) -> Any:
+    return trial.bench.paradigm.sample(8)
+
+
 def _train(trial: Trial, *, arch: Any, dtype: Any = "float32") -> Found:
     from probe.training.train import train
 
@@ -162,6 +200,10 @@ JOBS = [
     Job("interchange, DAS", _das, "pairs", 5e-2, "causal"),
     Job("erasure, one layer", _one_layer, "pairs", 2e-2, "causal"),
     Job("erasure, at once", _at_once, "pairs", 5e-2, "causal"),
+    Job("lens", _lens, "pairs", 1e-3, "causal"),
+    Job("attention", _attention, "pairs", 1e-2, "causal"),
+    Job("knock-outs", _knock_out, "pairs", 1e-4, "causal"),
+    Job("circuit", _circuit, "pairs", 1e-2, "causal"),
     Job("TransformerLens, causal", _score, "pairs", 1e-4, "causal", _LENS),
     Job("TransformerLens, attribution", _attribute, "pairs", 1e-2, "causal", _LENS),
     Job("scoring, masked", _score, "pairs", 1e-4, "masked"),
