@@ -60,6 +60,8 @@ nav:
       - how-to/compare-models.md
       - how-to/find-the-layer.md
       - how-to/patch-a-paradigm.md
+      - how-to/explain-a-head.md
+      - how-to/find-a-circuit.md
       - how-to/test-a-feature.md
       - how-to/write-paradigms.md
       - how-to/ask-speakers.md
@@ -84,6 +86,8 @@ nav:
           - verdicts.md
           - patching.md
           - interventions.md
+          - mechanisms.md
+          - circuits.md
           - intervals.md
           - limits.md
       - Running and files:

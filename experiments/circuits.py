@@ -18,8 +18,8 @@ from transformers import AutoTokenizer
 import probe
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-chinese"
-PROMPTS = {"gender-bias": 200, "ioi": 120}
-PARADIGMS = ["anaphor_gender", "ba_transitivity", "ba_stative_verb", "ba_bei_roles"]
+PROMPTS = {"ioi": 120, "gender-bias": 200}
+PARADIGMS = ["ba_transitivity", "anaphor_gender", "ba_stative_verb"]
 PAIRS = 40
 RANKINGS: list[dict[str, Any]] = [{"exact": 0, "prune": False}, {"prune": False}, {}]
 SIZES = [100, 400, 1000]

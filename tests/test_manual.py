@@ -153,6 +153,38 @@ def test_how_to_patch_a_paradigm(follow):
     assert set(run.faithfulness.frame["pairs"]) == {20}
 
 
+def test_how_to_explain_a_head(follow):
+    follow("docs/how-to/explain-a-head.md")
+    run = probe.open_run("runs/head")
+    assert list(run.results) == ["patch", "lens", "attention", "knockout", "path"]
+    assert set(run.effects.frame["site"]) == {"query", "key", "value"}
+    assert set(run.attention.knockouts["to_region"]) == {"subject"}
+    assert run.knockouts.frame["role"].tolist() == ["target", "control"]
+    conclusions = manual.names("docs/mechanisms.md", "Conclusion")
+    assert set(run.knockouts.frame["conclusion"]) <= set(conclusions)
+    page = run.report.read_text(encoding="utf-8")
+    assert all(
+        f'id="{name}"' in page for name in ("lens", "attention", "knockouts", "path_effects")
+    )
+    assert set(probe.open_run("runs/without").scores.frame["without"]) == {
+        "head 2.1 (zero ablation)"
+    }
+
+
+@pytest.mark.slow
+def test_how_to_find_a_circuit(follow):
+    made = follow("docs/how-to/find-a-circuit.md")
+    assert len(made["tested"]) == 4 and made["shared"]["of"].tolist() == ["heads", "edges"]
+    saved = probe.load_circuit("circuits/anaphor_gender.json")
+    assert [*made["strongest"]["edge"]] == [*saved.edges[:10]]
+    run = probe.open_run("runs/circuit")
+    assert set(manual.names("docs/circuits.md", "Column of")) <= set(run.circuits.summary)
+    assert (
+        run.circuits.summary["ranking"].iloc[-1].startswith("as in the circuit of anaphor_gender")
+    )
+    assert run.knockouts.frame["role"].tolist() == ["target", "control"]
+
+
 def test_how_to_test_a_feature(follow, command):
     printed = follow("docs/how-to/test-a-feature.md")["printed"]
     run = probe.open_run("runs/gender")

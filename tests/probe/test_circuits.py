@@ -112,8 +112,7 @@ def test_gradients_are_the_slopes_of_exact_patches(architecture, tiny_model):
     assert batch.estimates(60)[:, 0].sum() == pytest.approx(gap, rel=0.02)
 
     kept = graph.every & (np.random.default_rng(0).random(graph.every.shape) < 0.6)
-    metrics, slopes = batch.within(kept)
-    assert metrics.item() == pytest.approx(batch.keeping(kept).item(), abs=1e-9)
+    metrics, slopes = batch.keeping(kept), batch.within(kept)
     place = np.unravel_index(abs(slopes).argmax(), slopes.shape)
     dial = torch.zeros(kept.shape, dtype=torch.float64)
     dial[place] = 2e-3

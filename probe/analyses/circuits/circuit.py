@@ -71,7 +71,7 @@ def circuit(
         sizes: Numbers of edges at which to measure the curve, besides the usual ones.
         steps: The number of points between the two inputs at which EAP-IG (Hanna et al. 2024) takes
             gradients, to estimate every edge's effect.
-        exact: How many of the leading edges are patched exactly, to replace their estimates.
+        exact: How many of the leading edges are patched exactly, and ranked again.
         prune: Whether to rank the leading edges again within the circuit that they form, dropping
             the weakest in rounds. This gives smaller circuits, with fewer of the edges that work
             against the contrast. Turn it off to compare with published rankings.

@@ -36,7 +36,7 @@ def draw_graph(figure: Figure, circuit: pd.Series, ranked: pd.DataFrame, count: 
     x, y = np.transpose(list(places.values()))
     figure.set_size_inches(max(6.0, 2.2 + 0.8 * np.ptp(x)), 1.8 + 0.45 * np.ptp(y))
     axes = figure.subplots()
-    axes.set(xlim=(x.min() - 1, x.max() + 1), ylim=(-0.5, y.max() + 0.5))
+    axes.set(xlim=(x.min() - 1.3, x.max() + 0.7), ylim=(-0.5, y.max() + 0.5))
     axes.set_axis_off()
     for node, place in places.items():
         name = str(node).removeprefix("head ").replace("mlp", "MLP")
@@ -51,7 +51,7 @@ def draw_graph(figure: Figure, circuit: pd.Series, ranked: pd.DataFrame, count: 
     for arrow in reversed(arrows):
         (x0, y0), (x1, y1) = places[arrow.start], places[arrow.end]
         # An arrow that would run through the nodes between its ends is bent around them.
-        bend = 0.3 * (y1 - y0 > 1 and abs(x1 - x0) < 0.5) / (y1 - y0) ** 0.3
+        bend = (y1 - y0 > 1 and abs(x1 - x0) < 0.5) * (-0.9 if x0 < 0 else 0.4) / (y1 - y0) ** 0.4
         bend += {"query": 0.08, "key": -0.08}.get(arrow.kind, 0)
         style: dict[str, Any] = {"color": _COLOURS.get(arrow.kind, _OTHER), "alpha": 0.8}
         style |= {

@@ -94,10 +94,10 @@ class EdgeBatch:
         graph = self._wiring.graph
         return self.cutting(graph.every & ~graph.live(kept))
 
-    def within(self, kept: EdgeMask) -> tuple[Tensor, np.ndarray]:
-        """Give the metrics as `keeping` does, and what each kept edge adds to their sum there.
+    def within(self, kept: EdgeMask) -> np.ndarray:
+        """Estimate what each edge adds to the summed metric, while only those `kept` are kept.
 
-        That is estimated from the gradient, and has axes (input, node).
+        The estimate is a gradient, and has axes (input, node).
         """
         graph = self._wiring.graph
         dial = torch.zeros(graph.every.shape, requires_grad=True)
@@ -107,9 +107,9 @@ class EdgeBatch:
                 self._network.log_probs(self._rows, hooks, gradients=True), self._runs
             )
             if not metrics.requires_grad:  # No kept path leads to the logits.
-                return metrics, np.zeros(kept.shape)
+                return np.zeros(kept.shape)
             [slopes] = torch.autograd.grad(metrics.sum(), dial)
-        return metrics.detach(), -slopes.double().numpy() * graph.live(kept)
+        return np.where(graph.live(kept), -slopes.double().numpy(), 0)
 
     def estimates(self, steps: int) -> np.ndarray:
         """Estimate by EAP-IG how much each edge adds to the summed metric: (input, node).

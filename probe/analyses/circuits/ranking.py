@@ -1,6 +1,7 @@
 """Rank a model's edges by how much of one paradigm's contrast they carry.
 
-Every edge is estimated by EAP-IG, and the leading estimates are replaced by exact patches. Both
+Every edge is estimated by EAP-IG, and the leading ones are also patched exactly. The larger of the
+two effects counts, since gradients overlook some edges, and a single cut those with stand-ins. Both
 judge an edge in the whole model. Pruning then judges the best edges within the circuit that they
 form, and drops the weakest a few at a time. So an edge keeps its rank only while the edges that it
 works with keep theirs.
@@ -9,11 +10,13 @@ works with keep theirs.
 import base64
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from activations.edges import Graph
+from probe.analyses.circuits.curves import mask_of
 from probe.analyses.circuits.edge_patching import batches
 from probe.analyses.circuits.measuring import Measurer, tokens_of
 from probe.analyses.patching.design import Design
@@ -22,8 +25,10 @@ from probe.core.statistics.arrays import Floats, Indices
 
 # The exact patches use at most this many pairs, since each costs a pass for every edge.
 MOST_EXACT_PAIRS = 40
-# Each round of pruning keeps this share of the edges, until this many are left.
-_KEPT, _FEWEST = 0.78, 30
+# Each round of pruning keeps this share of the edges, so that the last leaves about a thirtieth.
+_KEPT, _ROUNDS = 0.78, 14
+# The weights that a round of pruning tries for edges that work against the contrast.
+_AGAINST = 1.0, 0.5, 0.2, 0.0
 # What a pass of EAP-IG, or of pruning, costs in plain passes.
 _GRADIENT_COST = 8
 
@@ -53,9 +58,11 @@ def work_of_ranking(
     graph: Graph, designs: Sequence[Design], steps: int, exact: int, prune: bool
 ) -> float:
     """Estimate the cost of `rank`, in tokens that pass through the whole model."""
-    sloped = steps + prune * len(_rounds(candidates(graph)))
+    passes = _GRADIENT_COST * steps + prune * len(_rounds(graph)) * (
+        _GRADIENT_COST + 2 * len(_AGAINST)
+    )
     singly = min(exact, len(graph)) * tokens_of(designs[:MOST_EXACT_PAIRS]) / 2
-    return _GRADIENT_COST * sloped * tokens_of(designs) + singly
+    return passes * tokens_of(designs) + singly
 
 
 def rank(
@@ -78,16 +85,19 @@ def rank(
         places = [divmod(edge, len(graph.nodes)) for edge in leading.tolist()]
         found = measurer.singly(designs[:MOST_EXACT_PAIRS], places)
         measured[leading] = (found.source[:, None] - found.patched).mean(0)
-    effects = np.where(np.isnan(measured), estimates, measured)
+    effects = np.where(abs(measured) > abs(estimates), measured, estimates)
     order = _by(abs(effects), order)
-    for size, kept in _rounds(candidates(graph)) if prune else ():
+    for size, kept in _rounds(graph) if prune else ():
         order[:size] = _pruned(measurer, designs, order[:size], effects, kept)
     return Ranking(order, estimates, measured)
 
 
-def _rounds(size: int) -> list[tuple[int, int]]:
+def _rounds(graph: Graph) -> list[tuple[int, int]]:
     """List the rounds of pruning, each as the number of edges before it and after it."""
-    return [(size, int(size * _KEPT)), *_rounds(int(size * _KEPT))] if size > _FEWEST else []
+    sizes = [candidates(graph)]
+    while len(sizes) <= _ROUNDS and sizes[-1] > 2:
+        sizes.append(int(sizes[-1] * _KEPT))
+    return list(pairwise(sizes))
 
 
 def _pruned(
@@ -96,32 +106,26 @@ def _pruned(
     """Order a circuit's `edges` so that the first `kept` of them are the best to keep.
 
     An edge's worth is its effect within the circuit plus its effect in the whole model, which
-    steadies it. Edges that work against the contrast count in full, unless the smaller circuit
-    would then restore less than the whole model does. They are discounted only as far as that asks.
+    steadies it. Edges that work against the contrast are weighed in several ways. The order is
+    taken under which the smaller circuit comes closest to the whole model, pair by pair.
     """
     graph, runs = measurer.wiring.graph, [run for design in designs for run in design.runs]
-    mask = np.isin(np.arange(graph.every.size), edges).reshape(graph.every.shape)
+    mask = mask_of(graph, edges)
 
     def measure() -> Floats:
-        total = np.zeros(2 + len(edges))
+        total = np.zeros(len(edges))
         for batch in batches(measurer.wiring, runs):
-            metrics, slopes = batch.within(mask)
-            total += [
-                (batch.source - batch.base).sum(),
-                (metrics - batch.base).sum(),
-                *slopes.ravel()[edges],
-            ]
+            total += batch.within(mask).ravel()[edges]
         return total / len(designs)
 
-    found = _kept(measurer, designs, ["within", edges.tolist()], measure)
+    within = _kept(measurer, designs, ["slopes", edges.tolist()], measure)
     measurer.advance(_GRADIENT_COST * tokens_of(designs))
-    gap, restored, within = found[0], found[1], found[2:]
-    worth = np.where(within == 0, 0, within + effects[edges]) * np.sign(gap)
-    for weight in np.linspace(1, 0, 11):
-        order = np.argsort(-np.maximum(worth, -weight * worth), kind="stable")
-        if (restored - within[order[kept:]].sum() - gap) * gap >= 0:
-            break
-    return edges[order]
+    worth = np.where(within == 0, 0, within + effects[edges])
+    orders = [
+        edges[np.argsort(-np.maximum(worth, -own * worth), kind="stable")] for own in _AGAINST
+    ]
+    found = measurer.keeping(designs, [mask_of(graph, order[:kept]) for order in orders])
+    return orders[abs(found.patched - found.source[:, None]).mean(0).argmin()]
 
 
 def _by(worth: Floats, edges: Indices) -> Indices:

@@ -54,7 +54,8 @@ class Circuits(Result):
     def findings(self) -> pd.DataFrame:
         """A row for each circuit, with its size, its effect, its controls and any `caution`."""
         rows = rows_of(self.summary, self.frame, PANEL)
-        columns = ["suite", "paradigm", "pairs", "edges", "share", "heads", "effect", "low", "high"]
+        columns = ["suite", "paradigm", *["ranking"] * (self.summary["ranking"].nunique() > 1)]
+        columns += ["pairs", "edges", "share", "heads", "effect", "low", "high"]
         cautions = ["; ".join(_cautions(row)) or None for row in rows.to_dict("records")]
         return rows[[*columns, "random", "left"]].assign(caution=cautions)
 
