@@ -40,6 +40,7 @@ class Line(NamedTuple):
     point: Point
     head: int | None
     vector: tuple[float, ...]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,16 @@ class Parts:
             elif units:
                 listed = ", ".join(f"{layer}.{number}" for layer, number in units)
                 names.append(f"{noun}{'s' * (len(units) > 1)} {listed}")
-        names += [f"a direction in {own.point} [{fingerprint(own)[:6]}]" for own in self.lines]
+        names += [f"a direction in {own.point} [{own.name[:6]}]" for own in self.lines]
         if self.edges:
-            names.append(f"a circuit of {len(self.edges)} edges [{fingerprint(self.edges)[:6]}]")
+            name = fingerprint([*map(str, self.edges)])
+            names.append(f"a circuit of {len(self.edges)} edges [{name[:6]}]")
         return " and ".join(names)
+
+    def overlaps(self, other: "Parts") -> bool:
+        """Tell whether any head, neuron or edge is among the `other` parts too."""
+        kinds = (self.heads, other.heads), (self.neurons, other.neurons), (self.edges, other.edges)
+        return any({*ours} & {*theirs} for ours, theirs in kinds)
 
     def require_in(self, architecture: Architecture) -> None:
         """Refuse a head, or a neuron's layer, that a model's configuration rules out."""
@@ -99,10 +106,13 @@ class Ablator:
         self._wiring = Wiring(network, model.name) if parts.edges else None
         if self._wiring:
             self._wiring.graph.mask(parts.edges)
-        self._widths = network.widths({*_by_point(parts), *(own.point for own in parts.lines)})
+        self._widths = network.widths([*_by_point(parts), *(own.point for own in parts.lines)])
         for layer, neuron in parts.neurons:
             if neuron >= (count := self._widths[Point("neuron", layer)]):
                 raise OptionError(f"Layer {layer} has neurons 0 to {count - 1}, not {neuron}.")
+        for point, chosen in _by_point(parts).items():
+            if 2 * len(chosen) > self._count(point):  # Random ones will come from other layers too.
+                self._widths |= network.widths(network.points([point.site], None))
 
     def without(self, parts: Parts) -> Model:
         """Make the model that lacks `parts`, which are this ablator's own or come from `drawn`."""
@@ -117,22 +127,40 @@ class Ablator:
         return self._model.altered(network, f"{parts} ({self._ablation} ablation)", key)
 
     def drawn(self, rng: random.Random) -> Parts:
-        """Draw as many random parts. Heads, neurons and directions stay in the same layers."""
+        """Draw as many other parts at random. Chosen ones are drawn only if there are no others.
+
+        Heads and neurons come from the same layers as the chosen ones, or else from the nearest.
+        """
         units: dict[str, list[Unit]] = {"head": [], "neuron": []}
-        for point, chosen in _by_point(self.parts).items():
-            others = [number for number in range(self._count(point)) if number not in chosen]
-            pool = others + rng.sample(chosen, max(0, len(chosen) - len(others)))
-            units[point.site] += [(point.layer, n) for n in sorted(rng.sample(pool, len(chosen)))]
+        chosen, free = _by_point(self.parts), {}
+        for point in (point for point in self._widths if point.site in units):
+            numbers = rng.sample(range(self._count(point)), self._count(point))
+            free[point] = [number for number in numbers if number not in chosen.get(point, ())]
+        for near in (False, True):
+            for point, own in chosen.items():
+                pools = [other for other in free if other.site == point.site] if near else [point]
+                wanted = max(0, len(own) - (self._count(point) - len(own))) if near else len(own)
+                for other in sorted(pools, key=lambda other: abs(other.layer - point.layer)):
+                    taken, free[other] = free[other][:wanted], free[other][wanted:]
+                    units[point.site] += [(other.layer, number) for number in taken]
+                    wanted -= len(taken)
+                units[point.site] += [(point.layer, n) for n in rng.sample(own, wanted * near)]
         lines = []
         for line in self.parts.lines:
-            vector = np.array([rng.gauss() for _ in line.vector])
-            lines.append(line._replace(vector=tuple((vector / np.linalg.norm(vector)).tolist())))
-        edges: list[Edge] = []
-        if self._wiring:
-            every = np.argwhere(self._wiring.graph.every)
-            picked = every[sorted(rng.sample(range(len(every)), len(self.parts.edges)))]
-            edges = [self._wiring.graph.edge(*own) for own in picked.tolist()]
-        return Parts(tuple(units["head"]), tuple(units["neuron"]), tuple(lines), tuple(edges))
+            normal = np.array([rng.gauss() for _ in line.vector])
+            vector = tuple((normal / np.linalg.norm(normal)).tolist())
+            lines.append(line._replace(vector=vector, name=fingerprint(vector)))
+        heads, neurons = (tuple(sorted(own)) for own in units.values())
+        return Parts(heads, neurons, tuple(lines), self._drawn_edges(rng))
+
+    def _drawn_edges(self, rng: random.Random) -> tuple[Edge, ...]:
+        if not self._wiring:
+            return ()
+        graph, count = self._wiring.graph, len(self.parts.edges)
+        others = np.argwhere(graph.every & ~graph.mask(self.parts.edges))
+        picked = others[sorted(rng.sample(range(len(others)), min(count, len(others))))]
+        found = [graph.edge(*own) for own in picked.tolist()]
+        return *found, *rng.sample(self.parts.edges, count - len(found))
 
     def _count(self, point: Point) -> int:
         """Count the heads or the neurons at a point."""

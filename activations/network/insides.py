@@ -89,9 +89,11 @@ class Insides:
     def _attach(self, point: Point, rows: Rows, hook: Hook) -> Any:
         tap = self.tap(point)
         own = hook if point.site == "mlp_input" else partial(self._on_part, point.site, hook)
-        adapted, module = self._survey.by_token(tap, rows, own), self._originals[tap.path]
+        adapted = self._survey.by_token(tap, rows, own)
         if tap.end == "output":
-            return module.register_forward_hook(lambda _, __, output: adapted(output))
+            return self._originals[tap.path].register_forward_hook(lambda *call: adapted(call[-1]))
+        # TransformerLens may compute an MLP itself, without calling the original.
+        module = self._module.get_submodule(tap.path)
         return module.register_forward_pre_hook(lambda _, args: (adapted(args[0]), *args[1:]))
 
     def _on_part(self, site: str, hook: Hook, output: Tensor) -> Tensor:

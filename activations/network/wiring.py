@@ -63,7 +63,14 @@ class Wiring:
         self.writers = [EMBEDDINGS, *(Point(s, k) for k in layers for s in ("attn", "mlp"))]
         self.recorded = [*self.writers, *(Point("head", layer) for layer in layers)]
         for point in (*self.recorded, *self.graph.points):
-            network.tap(point)
+            try:
+                network.tap(point)
+            except ModelError:
+                raise ModelError(
+                    f"{name} has no edge graph, since it lacks the site {point}: patch its layers "
+                    "or heads instead, or choose a model that docs/supported-models.md lists with "
+                    "circuits."
+                ) from None
         assert network.insides.layout is not None
         self._layout = network.insides.layout
         with torch.inference_mode(False), torch.no_grad(), full_precision(network.device):

@@ -129,6 +129,13 @@ def rows_of(table: pd.DataFrame, others: pd.DataFrame, key: Sequence[str]) -> pd
     return table.merge(others[list(key)].drop_duplicates(), on=list(key)) if len(table) else table
 
 
+def varied(table: pd.DataFrame, key: Sequence[str]) -> list[str]:
+    """Name the columns of `key` in which the rows of one paradigm differ, as after reruns."""
+    paradigms = table.groupby(["suite", "paradigm"])
+    others = (name for name in key if name not in ("suite", "paradigm"))
+    return [name for name in others if paradigms[name].nunique(dropna=False).max() > 1]
+
+
 def one_paradigm(table: pd.DataFrame, paradigm: str | None, key: Sequence[str]) -> pd.DataFrame:
     """Give the rows of one paradigm, which need not be named if the table has no other.
 

@@ -181,7 +181,9 @@ class RunFolder:
         if differing := self.differences(identity):
             # The tokenizer's fingerprint covers the context that it puts before a sentence.
             what = " and ".join(differing).replace("tokenizer", "tokenizer, bos, prefix or chat")
-            what = what.replace("weights", "weights or in what is knocked out")
+            what = what.replace(
+                "weights", "weights, or what is knocked out and the data of its mean"
+            )
             raise StorageError(
                 f"{self.path} holds results of {model_text(self.manifest()['model'])}, and this "
                 f"run differs in {what}: {WAY_OUT}."

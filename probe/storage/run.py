@@ -39,7 +39,8 @@ class Run:
     @property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the results."""
-        return [text for own in self.presenters().values() for text in own.cautions()]
+        texts = (text for own in self.presenters().values() for text in own.cautions())
+        return list(dict.fromkeys(texts))
 
     def presenters(self) -> dict[str, "Presenter[Any]"]:
         """Give the presenter of each result, by analysis, in the order of the report."""

@@ -176,6 +176,9 @@ def test_the_paper_model_needs_its_attention_to_the_cue_alone():
     # With one token of five hidden, the cue gets a quarter of the attention.
     assert lost["prefix"].tolist() == pytest.approx([-1 / 8, -1 / 8, -1 / 4], abs=1e-4)
     assert "from “prediction” to “cue” in layer" in found.findings["finding"].item()
+    # The weights have the regions of the knock-outs, though these pairs name none.
+    weights = found.frame.query("from_region == 'between' and to_region == 'cue'")["good"]
+    assert weights.tolist() == pytest.approx([(1 / 4 + 1 / 5) / 2] * 4)
     swapped = probe.attention(model, [pair.sentences[::-1] for pair in suite])
     assert "no clear preference" in swapped.findings["finding"].item() and swapped.plot()
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from activations.edges import Edge, Graph
 from activations.network.wiring import Wiring
 from probe.analyses.circuits import measuring
 from probe.analyses.circuits.edge_patching import EdgeBatch
+from probe.analyses.circuits.job import Options, ParadigmJob
 from probe.analyses.circuits.sharing import overlap_table
 from probe.analyses.patching.planning import plan
 from tests import tiny
@@ -209,6 +211,49 @@ def test_circuits_are_compared_with_each_other_and_with_chance(paper, tmp_path):
     assert "What circuits share" in page and "The circuit of second, as a graph" in page
     with pytest.raises(probe.PairprobeError, match="Say which paradigm"):
         found.circuit()
+
+
+def test_a_folder_tells_given_circuits_from_found_ones_and_drops_those_replaced(paper, tmp_path):
+    first, second = (paper_model.mirrors(name) for name in ("first", "second"))
+    quick = {"out": tmp_path, "prune": False, **QUICK}
+    for edges in (2, 4):
+        found = probe.circuit(paper, probe.Suite([*first, *second]), edges=edges, **quick)
+    transfer = probe.open_run(tmp_path).circuits.transfer
+    assert transfer["edges"].tolist() == [4] * 4 and transfer["circuit_paradigm"].nunique() == 2
+    probe.circuit(paper, first, edges=6, **quick)
+    probe.circuit(paper, second, edges=6, **quick)
+    assert probe.open_run(tmp_path).circuits.transfer.empty
+
+    for suite in (second, paper_model.mirrors("third")):
+        probe.circuit(paper, suite, given=found.circuit("first"), out=tmp_path)
+    stored = probe.open_run(tmp_path).circuits
+    assert (
+        set(stored.overlap()["second"]) == {"second"} and len(stored.circuit("second").edges) == 6
+    )
+    assert stored.circuit("third").paradigm == "first"
+
+    lost = probe.knockout(paper, first, circuit=found.circuit("first"), draws=2)
+    assert lost.frame["pairs"].item() == len(lost.skipped) == 36
+    assert found.circuit("first").fingerprint[:6] in lost.frame["without"].item()
+
+
+def test_held_out_pairs_borrow_no_context_from_the_ranking(paper):
+    words = product("那这我你小老", "也很不会都常")
+    rows = [
+        (f"{a}{cue}{b}说{right}", f"{a}{cue}{b}说{wrong}")
+        for n, (a, b) in enumerate(words)
+        for cue, right, wrong in [("哥他她", "姐她他")[(n + n // 6) % 2]]
+    ]
+    suite = probe.load_suite(rows)
+    [designs] = plan(suite, paper.objective, design="continuation").paradigms
+    settings = {"edges": None, "sizes": [], "steps": 1, "exact": 0, "prune": False, "given": None}
+    options = Options(**settings, held_out=0.5, seed=0)
+    job = ParadigmJob(Graph(2, 2, 2), designs, paper.objective, options)
+    ranked, tested = (
+        {ids for own in half for run in own.runs for ids in (run.source, run.base)}
+        for half in (job._ranked, job.testing.designs)
+    )
+    assert len(ranked) == len(tested) == 18 and not ranked & tested
 
 
 def test_unrelated_circuits_seldom_overlap_beyond_chance():

@@ -143,6 +143,11 @@ def test_the_paper_model_loses_a_heads_gain_and_more_than_at_random():
             probe.knockout(model, suite, heads=head, draws=2).frame["conclusion"].item()
             == conclusion
         )
+    # Both heads of layer 0 are compared with those of layer 1. Three heads have no three others.
+    found = probe.knockout(model, suite, heads="0.0, 0.1", draws=2)
+    assert set(found.per_pair.query("run > 'r'")["removed"]) == {"heads 1.0, 1.1 (mean ablation)"}
+    found = probe.knockout(model, suite, heads="0.0, 0.1, 1.1", draws=2)
+    assert found.frame["conclusion"].item() == "no random control"
     swapped = [pair.sentences[::-1] for pair in suite]
     assert (
         probe.knockout(model, swapped, heads="1.0", draws=2).frame["conclusion"].item()

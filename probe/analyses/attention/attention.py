@@ -1,12 +1,12 @@
 """The public function `probe.attention`, which measures and blocks attention between regions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from activations.models.model import Model
 from activations.network.turns import in_turn
-from activations.tokens.alignment import align
+from activations.tokens.alignment import Alignment, align
 from paradigms.errors import OptionError, suggest, whole_number
 from paradigms.loading import load_suite
 from paradigms.suite import Suite
@@ -14,8 +14,8 @@ from probe.analyses.attention.blocking import Blocking
 from probe.analyses.attention.masses import mass_table, token_table
 from probe.analyses.attention.record import WINDOW
 from probe.analyses.attention.result import Attention
-from probe.analyses.patching.design import DesignName
-from probe.analyses.patching.planning import Plan, plan
+from probe.analyses.patching.design import Design, DesignName
+from probe.analyses.patching.planning import plan
 from probe.core.forecast import forecast
 from probe.core.progress import announce, progress_bar
 from probe.core.results import provenance, skipped_frame
@@ -59,7 +59,8 @@ def attention(
         to_regions: The regions to which attention is blocked, each in turn. The default is all of
             them. A token may always attend to itself.
         window: How many layers in a row are blocked together. All the layers are blocked too.
-        design: Which two inputs measure the preference, as in `patch`.
+        design: Which two inputs measure the preference, as in `patch`. Pairs with no regions of
+            their own get those of this design.
         out: A run folder to add the results to. An interrupted run resumes from it.
         overwrite: Whether to replace the earlier results of this analysis in `out`.
         progress: Whether to show an estimate of the time needed, and a progress bar.
@@ -75,44 +76,56 @@ def attention(
     model, suite = Model.current(model), load_suite(suite)
     model.network.widths(points := model.network.points(["pattern"], layers))
     window = whole_number("The window", window, minimum=1)
-    if not knock_out and (from_regions, to_regions, window, design) != (None, None, WINDOW, None):
+    if not knock_out and (from_regions, to_regions, window) != (None, None, WINDOW):
         raise OptionError(
-            "Regions, a window and a design say what to knock out: leave them out, or knock out."
+            "Regions and a window say what to knock out: leave them out, or knock out."
         )
-    if example is not None and str(example) not in (known := [pair.pair_id for pair in suite]):
+    planned = plan(suite, model.objective, design=design, analysis="attention", among=suite)
+    designs = {own[0].pair.key[:2]: own for own in planned.paradigms}
+    paradigms = {
+        key: _cut(model, suite.take(indices), designs.get(key, []))
+        for key, indices in suite.groups("paradigm").items()
+    }
+    known = [one.pair.pair_id for own in paradigms.values() for one in own]
+    if example is not None and str(example) not in known:
         raise OptionError(f"No pair has the id {example!r}: {suggest(str(example), known)}")
-    alignments = [align(pair, model.tokenizer.encode(pair)) for pair in suite]
-    planned = Plan()
-    if knock_out:
-        planned = plan(suite, model.objective, design=design, analysis="attention", among=suite)
-    blocking = Blocking(
-        model, planned.paradigms, [p.layer for p in points], from_regions, to_regions, window
-    )
-    reasons = [(*own[:-1], f"it has no knock-out, since {own[-1]}") for own in planned.skipped]
+    blocked = planned.paradigms if knock_out else []
+    blocking = Blocking(model, blocked, [p.layer for p in points], from_regions, to_regions, window)
+    measured = {one.pair.key for own in paradigms.values() for one in own}
+    skipped = [
+        (*row[:-1], "it has no knock-out, since " * (row[1:-1] in measured) + row[-1])
+        for row in planned.skipped
+        if knock_out or row[1:-1] not in measured
+    ]
 
     def run(journal: Journal) -> Attention:
         tables: dict[str, list[pd.DataFrame]] = {"frame": [], "tokens": [], "knockouts": []}
         if progress:
             announce(forecast(model, {"blocking attention": blocking.work}))
-        with progress_bar("Attention", blocking.work + len(suite), show=progress) as advance:
-            for key, indices in suite.groups("paradigm").items():
-                own = [alignments[index] for index in indices]
+        with progress_bar("Attention", blocking.work + len(measured), show=progress) as advance:
+            for key, own in paradigms.items():
                 shown = next((one for one in own if one.pair.pair_id == str(example)), own[0])
-                found = {
-                    "frame": mass_table(model, own, points),
-                    "tokens": token_table(model, shown, points),
-                }
+                found = {"frame": mass_table(model, own, points)}
                 advance(len(own))
+                found["tokens"] = token_table(model, shown, points)
                 found["knockouts"] = blocking.table(key, journal, advance)
+                how = {"design": str(designs[key][0].name) if key in designs else "none"}
+                how["sample"] = Suite(one.pair for one in own).fingerprint
                 for name, table in found.items():
                     names = pd.DataFrame({"suite": key[0], "paradigm": key[1]}, table.index)
-                    tables[name].append(
-                        names.join(table).assign(sample=suite.take(indices).fingerprint)
-                    )
+                    tables[name].append(names.join(table).assign(**how))
         return Attention(
             **{name: pd.concat(own, ignore_index=True) for name, own in tables.items()},
-            skipped=skipped_frame(reasons),
+            skipped=skipped_frame(skipped),
             provenance=provenance(model.provenance, suite, window=window, design=design),
         )
 
     return run_and_save(run, "attention", model, suite, out, overwrite, progress)
+
+
+def _cut(model: Model, pairs: Suite, designs: Sequence[Design]) -> list[Alignment]:
+    """Cut one paradigm's sentences into regions: their own, unless the design has found others."""
+    found = [own.cut for own in designs if own.cut]
+    alignments = [align(pair, model.tokenizer.encode(pair)) for pair in pairs]
+    names = {name for own in alignments for name in own.names}
+    return alignments if all(names.issuperset(own.names) for own in found) else found

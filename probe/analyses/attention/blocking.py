@@ -104,7 +104,6 @@ class Blocking:
             layers=[span_text(own.layers) for own in blocks],
             first_layer=[own.layers[0] for own in blocks],
             last_layer=[own.layers[-1] for own in blocks],
-            design=designs[0].name,
         )
         kept = [
             "lost",

@@ -11,8 +11,8 @@ from probe.analyses.attention.record import REGIONS
 _LEAST_LOSS = 1 / 3
 
 
-def finding(masses: pd.DataFrame, knockouts: pd.DataFrame) -> dict[str, Any]:
-    """Give one paradigm's row of `Attention.findings`."""
+def finding(masses: pd.DataFrame, knockouts: pd.DataFrame, names: list[str]) -> dict[str, Any]:
+    """Give one paradigm's row of `Attention.findings`, which starts with the columns `names`."""
     if (best := _strongest(knockouts)) is not None:
         text = (
             f"blocking attention from “{best['from_region']}” to “{best['to_region']}” in "
@@ -27,8 +27,11 @@ def finding(masses: pd.DataFrame, knockouts: pd.DataFrame) -> dict[str, Any]:
         text = "none, since the model has no clear preference to lose"
     else:
         text = "no knock-out clearly takes away a third of the preference"
-    names = {name: masses[name].iloc[0] for name in ("suite", "paradigm")}
-    return names | {"pairs": masses["pairs"].max(), "finding": text}
+    row = {name: masses[name].iloc[0] for name in names}
+    return row | {
+        "pairs": (knockouts if len(knockouts) else masses)["pairs"].max(),
+        "finding": text,
+    }
 
 
 def telling_head(masses: pd.DataFrame, knockouts: pd.DataFrame) -> tuple[tuple[int, int], str]:

@@ -83,17 +83,16 @@ def draw_tokens(figure: Any, rows: pd.DataFrame) -> None:
 
 
 def _draw_knockouts(axes: Axes, rows: pd.DataFrame) -> None:
-    rows = rows[rows["design"] == rows["design"].iloc[-1]]
     rows = rows.assign(row=rows[REGIONS[0]] + " to " + rows[REGIONS[1]])
     rows = rows.assign(span=rows["last_layer"] - rows["first_layer"])
     rows = rows.sort_values(["span", "first_layer"], kind="stable")
     if clear := rows["lost"].notna().any():
-        values, limit, label = rows["lost"], 1.0, "Share of the preference lost"
+        values, label = rows["lost"], "Share of the preference lost"
     else:
         values, label = rows["gap"] - rows["gap_blocked"], "Nats lost (no clear preference)"
     limit = 1.0 if clear else max(values.abs().max(), 1e-3)
     cells = _pivot(rows.assign(value=values), "row", "layers", "value")
-    title = f"Attention blocked, on {rows['pairs'].max()} pairs"
+    title = f"Attention blocked: {rows['pairs'].max()} pairs, design {rows['design'].iloc[0]}"
     image = _heat(axes, cells, title, cmap=DIVERGING, vmin=-limit, vmax=limit)
     axes.set_xlabel("Layers")
     axes.figure.colorbar(image, ax=axes, label=label)

@@ -5,7 +5,7 @@ from probe.core.analysis import Analysis, Table
 from probe.core.options import LAYERS, Option
 
 # The columns that identify one paradigm's results.
-PANEL = ["suite", "paradigm", "sample"]
+PANEL = ["suite", "paradigm", "design", "sample"]
 REGIONS = ["from_region", "to_region"]
 # In a knock-out, this name stands for the tokens at which the model's prediction is read.
 PREDICTION = "prediction"
@@ -43,9 +43,7 @@ RECORD = Analysis(
             [*PANEL, "pair_id", "side", "layer", "head", "from_position", "to_position"],
             detail=True,
         ),
-        "knockouts": Table(
-            "attention_knockouts", [*PANEL, "design", *REGIONS, "layers"], optional=True
-        ),
+        "knockouts": Table("attention_knockouts", [*PANEL, *REGIONS, "layers"], optional=True),
     },
     skipped_as="attention",
     function="probe.analyses.attention.attention:attention",

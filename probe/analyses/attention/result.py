@@ -9,7 +9,7 @@ from paradigms.errors import OptionError, suggest
 from probe.analyses.attention.findings import finding
 from probe.analyses.attention.record import PANEL, REGIONS
 from probe.core.phrases import span_text
-from probe.core.results import Result, one_paradigm, plotted, rows_of
+from probe.core.results import Result, one_paradigm, plotted, rows_of, varied
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +27,7 @@ class Attention(Result):
         knockouts: A row for each paradigm, two regions and window of `layers`. `lost` is the share
             of the model's preference, the `gap`, that goes when that attention is blocked. It is
             missing if there is no clear gap. The table is empty if nothing was blocked.
-        skipped: The pairs that were left out of the knock-outs, with the reason.
+        skipped: The pairs that were left out, wholly or of the knock-outs, with the reason.
         provenance: The model, data, settings and library versions behind the result.
 
     Example:
@@ -44,7 +44,9 @@ class Attention(Result):
     def findings(self) -> pd.DataFrame:
         """A row for each paradigm, with the window of attention whose blocking takes away most."""
         groups = self.frame.groupby(PANEL, sort=False)
-        return pd.DataFrame(finding(own, rows_of(self.knockouts, own, PANEL)) for _, own in groups)
+        names = ["suite", "paradigm", *varied(self.frame, PANEL)]
+        rows = (finding(own, rows_of(self.knockouts, own, PANEL), names) for _, own in groups)
+        return pd.DataFrame(rows)
 
     def plot_heads(
         self, from_region: str, to_region: str, *, paradigm: str | None = None

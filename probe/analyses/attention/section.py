@@ -6,6 +6,7 @@ from probe.analyses.attention.findings import telling_head
 from probe.analyses.attention.plots import draw_tokens
 from probe.analyses.attention.record import PANEL
 from probe.analyses.attention.result import Attention
+from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.presenting import Paradigm, Picture, Presenter, picture
 from probe.core.results import one_paradigm, rows_of
 
@@ -28,13 +29,16 @@ class AttentionPresenter(Presenter[Attention]):
     }
 
     def panels(self) -> Iterator[tuple[Paradigm, Picture]]:
-        for (suite, paradigm, _), masses in self.result.frame.groupby(PANEL, sort=False):
+        for (suite, paradigm, *_), masses in self.result.frame.groupby(PANEL, sort=False):
             rows = one_paradigm(rows_of(self.result.tokens, masses, PANEL), paradigm, ["pair_id"])
             masses = masses[masses["layer"].isin(rows["layer"])]
             (layer, head), _ = telling_head(masses, rows_of(self.result.knockouts, masses, PANEL))
             own = rows[(rows["layer"] == layer) & (rows["head"] == head)]
             alt = f"The attention of head {layer}.{head} from token to token"
             yield (suite, paradigm), picture(draw_tokens, own, alt=alt)
+
+    def cautions(self) -> list[str]:
+        return precision_cautions(self.result.provenance["model"])
 
     def methods(self) -> Iterator[str]:
         yield "Attention was summed over its targets, and averaged over the tokens that attend."

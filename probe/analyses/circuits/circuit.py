@@ -117,7 +117,8 @@ def circuit(
     )
     planned = plan(suite, model.objective, design=design, analysis="circuit", among=suite)
     planned.require_work()
-    jobs = [ParadigmJob(graph, designs, options) for designs in planned.paradigms]
+    jobs = [ParadigmJob(graph, own, model.objective, options) for own in planned.paradigms]
+    skipped = [*planned.skipped, *(row for job in jobs for row in job.skipped)]
     files = [] if save is None else _files(as_path("A circuit", save), jobs, overwrite)
     others = 0 if given else len(jobs) - 1
     work = sum(job.work + job.testing.work(2 * others) for job in jobs)
@@ -141,7 +142,7 @@ def circuit(
             summary=pd.concat(summaries, ignore_index=True),
             edges=pd.concat(listed, ignore_index=True),
             transfer=pd.concat(transfer, ignore_index=True),
-            skipped=skipped_frame(planned.skipped),
+            skipped=skipped_frame(skipped),
             provenance=provenance(model.provenance, suite, **settings),
         )
 
@@ -187,9 +188,7 @@ def _transfer(
     """Test every circuit on each paradigm's held-out pairs, beside as many random edges."""
     masks = [mask_of(measurer.wiring.graph, own.circuit) for own in found]
     circuits = pd.concat([own.summary for own in found], ignore_index=True)
-    start = (
-        circuits[["suite", "paradigm"]].add_prefix("circuit_").join(circuits[["circuit", "edges"]])
-    )
+    start = circuits[["circuit_suite", "circuit_paradigm", "circuit", "edges"]]
     sizes = sorted(set(start["edges"].tolist()))
     for job in jobs:
         random = job.testing.at_random(measurer, sizes)["effect"].set_axis(sizes)

@@ -66,7 +66,7 @@ def draw_graph(figure: Figure, circuit: pd.Series, ranked: pd.DataFrame, count: 
     figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
     drawn = f"{len(arrows)} of the circuit's {circuit['edges']:,} edges"
     drawn = drawn if count <= circuit["edges"] else f"{len(arrows)} leading edges"
-    title = f"{circuit['paradigm']}: {drawn}\nA box such as 3.4 is head 4 of layer 3"
+    title = f"{circuit['circuit_paradigm']}: {drawn}\nA box such as 3.4 is head 4 of layer 3"
     axes.set_title(title, fontsize=9, parse_math=False)
 
 

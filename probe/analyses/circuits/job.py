@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from activations.edges import Edge, Graph
-from paradigms.errors import DataError
+from activations.objectives.base import Objective
 from paradigms.fingerprints import fingerprint
-from paradigms.pairs import Pair
 from paradigms.suite import Suite
 from probe.analyses.circuits.curves import Testing, mask_of, sizes_of
 from probe.analyses.circuits.measuring import Measurer
 from probe.analyses.circuits.ranking import Ranking, candidates, rank, work_of_ranking
 from probe.analyses.circuits.result import ENOUGH
-from probe.analyses.components.circuit import Circuit
+from probe.analyses.components.circuit import Circuit, name_of
 from probe.analyses.patching.design import Design
 from probe.analyses.patching.holding_out import hold_out
+from probe.analyses.patching.planning import plan
+from probe.core.results import Skipped
 from probe.core.statistics.arrays import Indices
 
 _BOUNDED = "effect", "low", "high"
@@ -61,23 +62,21 @@ class ParadigmJob:
     Attributes:
         testing: The held-out pairs.
         panel: The values of the columns that identify the paradigm's results.
+        skipped: The pairs that became unusable once the two halves were kept apart.
     """
 
-    def __init__(self, graph: Graph, designs: Sequence[Design], options: Options) -> None:
-        self._graph, self._options = graph, options
+    def __init__(
+        self, graph: Graph, designs: Sequence[Design], objective: Objective, options: Options
+    ) -> None:
+        self._graph, self._objective, self._options = graph, objective, options
+        self.skipped: list[Skipped] = []
         pairs = [design.pair for design in designs]
         if options.given:
-            seen, train = set(options.given.ranked_on), list[int]()
-            test = [n for n, pair in enumerate(pairs) if _name(pair) not in seen]
-            if not test:
-                raise DataError(
-                    f"The circuit was found on these very pairs of {pairs[0].paradigm}, so they "
-                    "cannot test it: give more pairs, or others."
-                )
+            train, test = list[int](), options.given.unseen(pairs)
         else:
             train, test, _ = hold_out(pairs, options.held_out, options.seed)
-        self._ranked = [designs[n] for n in train]
-        self.testing = Testing([designs[n] for n in test], options.seed)
+        self._ranked = self._apart([designs[n] for n in train])
+        self.testing = Testing(self._apart([designs[n] for n in test]), options.seed)
         most = len(options.given.edges) if options.given else len(graph)
         self._sizes = sizes_of(graph, [*options.sizes, options.edges or 0], most)
         self.panel: dict[str, Any] = {"suite": pairs[0].suite, "paradigm": pairs[0].paradigm}
@@ -125,7 +124,9 @@ class ParadigmJob:
         }
         row |= {"layers": graph.blocks, "layer_heads": graph.heads, "layer_groups": graph.groups}
         given = self._options.given
-        names = given.ranked_on if given else [_name(design.pair) for design in self._ranked]
+        names = given.ranked_on if given else [name_of(design.pair) for design in self._ranked]
+        origin = (given.suite, given.paradigm) if given else self._ranked[0].pair.key[:2]
+        row |= {"given": bool(given), "circuit_suite": origin[0], "circuit_paradigm": origin[1]}
         row |= {"ranked_pairs": len(names), "ranked_on": " ".join(names)}
         return Found(self.named(curve), self.named(pd.DataFrame([row])), self.named(listed), edges)
 
@@ -135,6 +136,16 @@ class ParadigmJob:
         return table.assign(**self.panel)[
             [*first, *table, *(n for n in self.panel if n not in first)]
         ]
+
+    def _apart(self, designs: list[Design]) -> list[Design]:
+        """Where pairs borrow each other's contexts, have these borrow only among themselves."""
+        if not designs or designs[0].name != "continuation":
+            return designs
+        pairs = Suite(design.pair for design in designs)
+        planned = plan(pairs, self._objective, design="continuation", analysis="circuit")
+        planned.require_work()
+        self.skipped += planned.skipped
+        return planned.paradigms[0]
 
     def _ranking(self, measurer: Measurer) -> Ranking:
         options, graph = self._options, self._graph
@@ -165,8 +176,3 @@ class ParadigmJob:
         return pd.DataFrame(
             columns | {"estimate": ranking.estimates[order], "exact": ranking.exact[order]}
         )
-
-
-def _name(pair: Pair) -> str:
-    """Fingerprint a pair by its sentences, whatever its suite or id."""
-    return fingerprint(sorted(pair.sentences))[:10]

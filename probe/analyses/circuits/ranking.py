@@ -125,7 +125,7 @@ def _pruned(
         edges[np.argsort(-np.maximum(worth, -own * worth), kind="stable")] for own in _AGAINST
     ]
     found = measurer.keeping(designs, [mask_of(graph, order[:kept]) for order in orders])
-    return orders[abs(found.patched - found.source[:, None]).mean(0).argmin()]
+    return orders[int(abs(found.patched - found.source[:, None]).mean(0).argmin())]
 
 
 def _by(worth: Floats, edges: Indices) -> Indices:

@@ -39,11 +39,16 @@ RECORD = Analysis(
         "frame": Table("circuit_curve", [*PANEL, "chosen", "edges"]),
         "summary": Table("circuits", PANEL),
         "edges": Table("circuit_edges", [*PANEL, "rank"], belongs_to="summary"),
-        "transfer": Table("circuit_transfer", [*PANEL, "circuit"], optional=True),
+        "transfer": Table(
+            "circuit_transfer",
+            [*PANEL, "circuit_suite", "circuit_paradigm"],
+            optional=True,
+            belongs_to="summary",
+        ),
     },
     skipped_as="circuit",
     function="probe.analyses.circuits.circuit:circuit",
     screen=SCREEN,
-    result="probe.analyses.circuits.result:Circuits",
+    result="probe.analyses.circuits.result:stored_circuits",
     presenter="probe.analyses.circuits.section:CircuitsPresenter",
 )

@@ -10,7 +10,7 @@ from paradigms.errors import OptionError, whole_number
 from probe.analyses.circuits.record import PANEL
 from probe.analyses.circuits.sharing import overlap_table
 from probe.analyses.components.circuit import Circuit
-from probe.core.results import Result, one_paradigm, plotted, rows_of
+from probe.core.results import Result, one_paradigm, plotted, rows_of, varied
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 ENOUGH = 0.8
 # Beyond this effect a circuit does clearly more than the whole model.
 _TOO_MUCH = 1.1
+
+
+def stored_circuits(*, transfer: pd.DataFrame | None = None, **fields: Any) -> "Circuits":
+    """Make the result from a run folder's tables, without the tests of circuits since replaced."""
+    if transfer is not None:
+        current = transfer["circuit"].isin(fields["summary"]["circuit"])
+        fields["transfer"] = transfer[current].reset_index(drop=True)
+    return Circuits(**fields)
 
 
 class Circuits(Result):
@@ -32,6 +40,7 @@ class Circuits(Result):
             whole model's metric, as a share of their mean gap.
         summary: A row for each paradigm, with the same columns at the size of its circuit. `random`
             is the effect of as many random edges, and `left` that of all edges but the circuit's.
+            A circuit that was `given` was found for `circuit_paradigm`.
         edges: Each paradigm's leading edges by `rank`. `estimate` and `exact` say how many nats of
             the gap the whole model loses without that edge, by EAP-IG and by exact patching.
         transfer: The effect of each paradigm's circuit, `circuit_paradigm`, on the held-out pairs
@@ -54,7 +63,8 @@ class Circuits(Result):
     def findings(self) -> pd.DataFrame:
         """A row for each circuit, with its size, its effect, its controls and any `caution`."""
         rows = rows_of(self.summary, self.frame, PANEL)
-        columns = ["suite", "paradigm", *["ranking"] * (self.summary["ranking"].nunique() > 1)]
+        columns = ["suite", "paradigm", *["circuit_paradigm"] * bool(self.summary["given"].any())]
+        columns += varied(self.summary, PANEL)
         columns += ["pairs", "edges", "share", "heads", "effect", "low", "high"]
         cautions = ["; ".join(_cautions(row)) or None for row in rows.to_dict("records")]
         return rows[[*columns, "random", "left"]].assign(caution=cautions)
@@ -74,7 +84,7 @@ class Circuits(Result):
             >>> found = probe.circuit(model, suite, exact=20)
             >>> heads = found.circuit("anaphor_gender", edges=30).heads
         """
-        summary = one_paradigm(self.summary, paradigm, PANEL)
+        summary = self._summary_of(paradigm)
         row, ranked = summary.iloc[0], self._ranked(summary)["edge"]
         size = (
             row["edges"] if edges is None else whole_number("A number of edges", edges, minimum=1)
@@ -86,8 +96,8 @@ class Circuits(Result):
             )
         return Circuit(
             edges=tuple(ranked[:size]),
-            suite=row["suite"],
-            paradigm=row["paradigm"],
+            suite=row["circuit_suite"],
+            paradigm=row["circuit_paradigm"],
             ranked_on=tuple(row["ranked_on"].split()),
             provenance={**self.provenance, "settings": summary[PANEL].to_dict("records")[0]},
         )
@@ -96,7 +106,8 @@ class Circuits(Result):
         """Count the heads and the edges that each two paradigms' circuits have in common.
 
         Chance keeps the layers of both circuits, and draws their heads at random. Heads that serve
-        any text beat it too, so compare with the overlap with an unrelated paradigm.
+        any text beat it too, so compare with the overlap with an unrelated paradigm. A circuit that
+        was only tested, with `given`, is left out.
 
         Args:
             edges: Compare so many top edges of each paradigm. The default is each one's circuit.
@@ -109,7 +120,8 @@ class Circuits(Result):
             >>> found = probe.circuit(model, suite, exact=20)
             >>> found.overlap(edges=30)[["first", "second", "of", "shared", "expected"]]
         """
-        last = self.summary.drop_duplicates(["suite", "paradigm"], keep="last")
+        ranked = self.summary[~self.summary["given"]]
+        last = ranked.drop_duplicates(["suite", "paradigm"], keep="last")
         names = last["suite"] + "/" + last["paradigm"]
         circuits = (self.circuit(name, edges=edges).edges for name in names)
         return overlap_table(last, [[*map(Edge.read, own)] for own in circuits])
@@ -130,9 +142,14 @@ class Circuits(Result):
         """
         from probe.analyses.circuits.drawing import draw_graph  # It imports matplotlib.
 
-        summary = one_paradigm(self.summary, paradigm, PANEL)
+        summary = self._summary_of(paradigm)
         count = whole_number("A number of edges", edges, minimum=1)
         return plotted(draw_graph, summary.iloc[0], self._ranked(summary), count)
+
+    def _summary_of(self, paradigm: str | None) -> pd.DataFrame:
+        """Give a paradigm's last row of `summary`. Its own circuit goes before any given one."""
+        rows = self.summary.sort_values("given", ascending=False, kind="stable")
+        return one_paradigm(rows, paradigm, PANEL)
 
     def _ranked(self, summary: pd.DataFrame) -> pd.DataFrame:
         return rows_of(self.edges, summary, PANEL).sort_values("rank")

@@ -9,6 +9,7 @@ from probe.analyses.circuits.drawing import draw_graph
 from probe.analyses.circuits.plots import draw_transfer
 from probe.analyses.circuits.record import PANEL
 from probe.analyses.circuits.result import Circuits
+from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.phrases import share_text
 from probe.core.presenting import Export, Picture, Presenter, Section, picture
 
@@ -47,22 +48,23 @@ class CircuitsPresenter(Presenter[Circuits]):
         return pd.DataFrame(shown | {"Random": rows["random"], "Left without it": rows["left"]})
 
     def cautions(self) -> list[str]:
-        rows = self.result.findings.dropna(subset="caution")
-        return [*map("The circuit of {}: {}.".format, rows["paradigm"], rows["caution"])]
+        found = []
+        for row in self.result.findings.dropna(subset="caution").to_dict("records"):
+            origin = row.get("circuit_paradigm", row["paradigm"])
+            tested = f", tested on {row['paradigm']}" * (origin != row["paradigm"])
+            found.append(f"The circuit of {origin}{tested}: {row['caution']}.")
+        return found + precision_cautions(self.result.provenance["model"])
 
     def figures(self) -> Iterator[tuple[str, Picture]]:
         yield from super().figures()
-        for number, (_, row) in enumerate(self.result.summary.iterrows(), 1):
-            yield f"circuit_{number}_{row['paradigm']}", self._graph(row)
+        for number, (paradigm, graph) in enumerate(self._graphs(), 1):
+            yield f"circuit_{number}_{paradigm}", graph
         if len(self.result.transfer):
             yield "circuit_transfer", self._transfer()
 
     def sections(self) -> Iterator[Section]:
         [section] = super().sections()
-        pictures = [
-            Picture(self.result._draw),
-            *(self._graph(row) for _, row in self.result.summary.iterrows()),
-        ]
+        pictures = [Picture(self.result._draw), *(graph for _, graph in self._graphs())]
         yield replace(section, pictures=pictures)
         if len(overlap := self.result.overlap()):
             table = overlap.drop(columns=["first_suite", "second_suite", "common"])
@@ -81,14 +83,15 @@ class CircuitsPresenter(Presenter[Circuits]):
 
     def exports(self) -> dict[str, Export]:
         found = super().exports()
-        several = len(self.result.summary.drop_duplicates(["suite", "paradigm"])) > 1
-        return found | (
-            {"circuit_overlap": Export(self.result.overlap, ["sheet"])} if several else {}
-        )
+        if self.result.summary.query("not given").groupby(["suite", "paradigm"]).ngroups > 1:
+            found["circuit_overlap"] = Export(self.result.overlap, ["sheet"])
+        return found
 
-    def _graph(self, row: pd.Series) -> Picture:
-        ranked = self.result._ranked(pd.DataFrame([row]))
-        return picture(draw_graph, row, ranked, alt=f"The circuit of {row['paradigm']}, as a graph")
+    def _graphs(self) -> Iterator[tuple[str, Picture]]:
+        """Yield the graph of each circuit that was found here, with its paradigm."""
+        for _, row in self.result.summary.query("not given").iterrows():
+            ranked, name = self.result._ranked(pd.DataFrame([row])), row["paradigm"]
+            yield name, picture(draw_graph, row, ranked, alt=f"The circuit of {name}, as a graph")
 
     def _transfer(self) -> Picture:
         return picture(

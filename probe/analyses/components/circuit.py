@@ -1,7 +1,7 @@
 """A set of edges in one model, to keep, to test on other pairs, and to knock out."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from activations.edges import Edge
-from paradigms.errors import OptionError, StorageError, as_path
+from paradigms.errors import DataError, OptionError, StorageError, as_path
 from paradigms.files import read_versioned, refuse_existing, write_json
 from paradigms.fingerprints import fingerprint
+from paradigms.pairs import Pair
 
 FORMAT, VERSION = "pairprobe.circuit", 1
 
@@ -50,6 +51,23 @@ class Circuit:
         """A short name for exactly these edges, by which tables refer to the circuit."""
         return fingerprint(self.edges)
 
+    def unseen(self, pairs: Sequence[Pair]) -> list[int]:
+        """Find the pairs that may test the circuit, or refuse them if there are none.
+
+        Args:
+            pairs: The pairs of one paradigm.
+
+        Returns:
+            The indices of those on which the circuit was not ranked.
+        """
+        seen = set(self.ranked_on)
+        if not (found := [n for n, pair in enumerate(pairs) if name_of(pair) not in seen]):
+            raise DataError(
+                f"The circuit was found on these very pairs of {pairs[0].paradigm}, so they cannot "
+                "test it: give more pairs, or others."
+            )
+        return found
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the circuit to a JSON file.
 
@@ -84,6 +102,9 @@ def load_circuit(path: str | os.PathLike[str]) -> Circuit:
         >>> circuit = probe.load_circuit(found.circuit().save("saved.json"))
     """
     path = as_path("A circuit", path)
+    if path.is_dir():
+        files = ", ".join(sorted(str(own) for own in path.glob("*.json"))[:3]) or "a saved circuit"
+        raise StorageError(f"{path} is a folder: give one file, such as {files}.")
     if not os.access(path, os.R_OK):
         raise StorageError(f"Cannot read {path}, which is missing or protected: check the path.")
     way_out = "give a file that `pairprobe circuit --save` or Circuit.save wrote"
@@ -103,6 +124,11 @@ def load_circuit(path: str | os.PathLike[str]) -> Circuit:
             f"{path} lists {'an edge twice' if edges else 'no edge'}: mend its edges."
         )
     return found
+
+
+def name_of(pair: Pair) -> str:
+    """Fingerprint a pair by its sentences, whatever its suite or id, for `Circuit.ranked_on`."""
+    return fingerprint(sorted(pair.sentences))[:10]
 
 
 def as_circuit(given: object) -> Circuit:

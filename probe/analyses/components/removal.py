@@ -41,7 +41,7 @@ def ablator(
     lines, edges = [], []
     for own in map(as_direction, listed):
         require_same_model(own.provenance["model"], model.provenance, "direction and the model")
-        lines.append(Line(own.point, own.head, tuple(own.vector.tolist())))
+        lines.append(Line(own.point, own.head, tuple(own.vector.tolist()), own.fingerprint))
     if circuit is not None:
         found = as_circuit(circuit)
         require_same_model(found.provenance["model"], model.provenance, "circuit and the model")

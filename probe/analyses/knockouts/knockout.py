@@ -22,7 +22,7 @@ from probe.analyses.knockouts.result import Knockouts
 from probe.analyses.scoring.linking import ALPHA, Linking
 from probe.analyses.scoring.sums import Sums
 from probe.core.progress import progress_bar
-from probe.core.results import provenance
+from probe.core.results import provenance, skipped_frame
 from probe.core.statistics.units import units_of
 from probe.storage.journal import Journal
 from probe.storage.saving import Out, run_and_save
@@ -60,14 +60,14 @@ def knockout(
         heads: Heads to knock out, by layer as in `{3: [4, 7]}`, or as texts such as "3.4".
         neurons: Neurons to knock out, given in the same way.
         directions: Directions to knock out, from `fit_direction` or as saved files.
-        circuit: A circuit whose edges are knocked out, or its saved file. To knock out its heads
-            instead, give `heads=circuit.heads`.
+        circuit: A circuit whose edges are knocked out, or its saved file. The pairs on which it
+            was ranked are left out. To knock out its heads instead, give `heads=circuit.heads`.
         ablation: What stands in for those parts at every token: "zero", or by default their "mean"
             over the tokens of all these sentences.
         targets: The paradigms for which the parts should matter. The others are controls. The
             default is a circuit's own paradigm, or else every paradigm.
         draws: How many random sets of parts to knock out. Random heads, neurons and directions are
-            drawn in the same layers as the chosen ones.
+            drawn in the same layers as the chosen ones, as far as those have others.
         alpha: Sentences are scored by their log-probability divided by their length to this power
             (SLLN-LP).
         pll: How a masked model computes its pseudo-log-likelihood, as in `score`.
@@ -89,13 +89,20 @@ def knockout(
     circuit = None if circuit is None else as_circuit(circuit)
     if targets is None and circuit and circuit.paradigm in suite.paradigms:
         targets = circuit.paradigm
-    aimed = suite.select(paradigms=targets).groups("paradigm")
+    aimed, whole, skipped = suite.select(paradigms=targets).groups("paradigm"), suite, []
+    if circuit:
+        groups = (list(suite.take(own)) for own in suite.groups("paradigm").values())
+        unseen = {own[n].key for own in groups for n in circuit.unseen(own)}
+        reason = "the circuit was ranked on it"
+        skipped = [("knockout", *pair.key, reason) for pair in suite if pair.key not in unseen]
+        suite = Suite((pair for pair in suite if pair.key in unseen), benchmarks=suite.benchmarks)
     pairs = list(suite)
     sums = Sums(model, pairs, Procedure(pll))
-    if not (removal := ablator(model, suite, ablation, heads, neurons, directions, circuit)):
+    if not (removal := ablator(model, whole, ablation, heads, neurons, directions, circuit)):
         raise OptionError("Nothing is knocked out: name heads, neurons, directions or a circuit.")
     drawn = {f"random {n + 1}": removal.drawn(rng) for n in range(draws)}
     runs = {"intact": None, "chosen": removal.parts, **drawn}
+    controlled = not any(map(removal.parts.overlaps, drawn.values()))
 
     def run(journal: Journal) -> Knockouts:
         tables = []
@@ -111,16 +118,17 @@ def knockout(
         rows = [
             dict(zip(("suite", "paradigm"), key, strict=True))
             | {"role": "target" if key in aimed else "control"}
-            | losses(margins.to_numpy()[own], units_of([pairs[index] for index in own]))
+            | losses(margins.to_numpy()[own], units_of([*suite.take(own)]), controlled=controlled)
             for key, own in suite.groups("paradigm").items()
         ]
         settings: dict[str, Any] = {"without": tables[1]["removed"][0], "alpha": float(alpha)}
         settings |= {"pll": pll, "draws": draws, "seed": seed}
-        shared = settings | {"sample": suite.fingerprint}
+        shared = settings | {"sample": whole.fingerprint}
         per_pair = pd.concat(tables, ignore_index=True).drop(columns=["link", "beta", "gamma"])
         return Knockouts(
             frame=pd.DataFrame(rows).assign(**shared),
             per_pair=per_pair.assign(**shared),
+            skipped=skipped_frame(skipped),
             provenance=provenance(model.provenance, suite, **settings),
         )
 

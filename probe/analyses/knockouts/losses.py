@@ -15,11 +15,12 @@ NEEDED = "needed"
 _SMALLEST_MARGIN, _SMALLEST_LOSS = 1e-3, 0.1
 
 
-def losses(margins: Floats, units: Units) -> dict[str, Any]:
+def losses(margins: Floats, units: Units, *, controlled: bool) -> dict[str, Any]:
     """Give a paradigm's row of `Knockouts.frame`, from margins with axes (pair, run).
 
     A margin is the good sentence's score minus the bad one's. The runs are those of the intact
-    model, of the chosen knock-out, and of each random one.
+    model, of the chosen knock-out, and of each random one. Unless the knock-out is `controlled`,
+    the random parts include chosen ones.
     """
     intact, chosen, random = margins[:, 0], margins[:, 1], margins[:, 2:]
     right = (margins > 0).astype(float)
@@ -41,14 +42,14 @@ def losses(margins: Floats, units: Units) -> dict[str, Any]:
             own[1:] = own[0] + np.array([-1, 1]) * np.hypot(own[1:] - own[0], spread)
     for name, own in zip(("lost", "random_lost", "beyond_random"), shares, strict=True):
         row |= _bounded(name, own)
-    return row | {"conclusion": _conclusion(row, preferred)}
+    return row | {"conclusion": _conclusion(row, preferred, controlled)}
 
 
 def _bounded(name: str, estimate: Any) -> dict[str, float]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), map(float, estimate), strict=True))
 
 
-def _conclusion(row: dict[str, Any], preferred: bool) -> str:
+def _conclusion(row: dict[str, Any], preferred: bool, controlled: bool) -> str:
     if row["pairs"] < PREVIEW_BELOW:
         return "too few pairs"
     if not preferred:
@@ -57,4 +58,6 @@ def _conclusion(row: dict[str, Any], preferred: bool) -> str:
         return "hardly any loss"
     if row["lost_low"] <= 0 or row["lost"] < _SMALLEST_LOSS:
         return "no clear loss"
-    return NEEDED if row["beyond_random_low"] > 0 else "no more than random"
+    if row["beyond_random_low"] > 0:
+        return NEEDED
+    return "no more than random" if controlled else "no random control"

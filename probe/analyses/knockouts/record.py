@@ -32,6 +32,7 @@ RECORD = Analysis(
         "frame": Table("knockouts", [*PANEL, "suite", "paradigm"]),
         "per_pair": Table("pair_knockouts", [*PANEL, *KEY_COLUMNS, "run"], detail=True),
     },
+    skipped_as="knockout",
     function="probe.analyses.knockouts.knockout:knockout",
     screen=SCREEN,
     result="probe.analyses.knockouts.result:Knockouts",

@@ -5,7 +5,7 @@ import pandas as pd
 from probe.analyses.knockouts.losses import NEEDED
 from probe.analyses.knockouts.record import PANEL
 from probe.core.phrases import names_text
-from probe.core.results import Result
+from probe.core.results import Result, varied
 
 
 class Knockouts(Result):
@@ -20,6 +20,7 @@ class Knockouts(Result):
             "needed" if the paradigm loses a tenth or more, and clearly more than at random.
         per_pair: A row for each pair and `run`: "intact", "chosen", "random 1" and so on. `removed`
             names what was knocked out in that run.
+        skipped: The pairs that were left out, because a circuit had been ranked on them.
         provenance: The intact model, and the data, settings and library versions.
 
     Example:
@@ -28,6 +29,7 @@ class Knockouts(Result):
     """
 
     per_pair: pd.DataFrame
+    skipped: pd.DataFrame
     _drawn_by = "probe.analyses.knockouts.plots:draw_knockouts"
 
     @property
@@ -52,5 +54,6 @@ class Knockouts(Result):
         return found
 
     def _digest(self) -> pd.DataFrame:
-        columns = ["without", "paradigm", "role", "pairs", "intact", "accuracy", "random", "lost"]
+        columns = ["without", *varied(self.frame, PANEL[1:]), "paradigm", "role", "pairs", "intact"]
+        columns += ["accuracy", "random", "lost"]
         return self.frame[[*columns, "lost_low", "lost_high", "random_lost", "conclusion"]]

@@ -6,6 +6,7 @@ import pandas as pd
 
 from probe.analyses.knockouts.record import PANEL
 from probe.analyses.knockouts.result import Knockouts
+from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.phrases import share_text
 from probe.core.presenting import Presenter
 
@@ -24,7 +25,7 @@ class KnockoutsPresenter(Presenter[Knockouts]):
     apart_by = PANEL
 
     def cautions(self) -> list[str]:
-        return self.result.cautions
+        return self.result.cautions + precision_cautions(self.result.provenance["model"])
 
     def printed(self) -> pd.DataFrame:
         frame = self.result.frame

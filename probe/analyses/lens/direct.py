@@ -26,7 +26,6 @@ from probe.core.statistics.intervals import clustered_mean, clustered_means
 from probe.core.statistics.units import units_of
 from probe.storage.journal import Journal
 
-BIASES = "biases"
 _PAIRS_AT_ONCE = 64
 # The shares must add up to within this part of their absolute sum.
 _TOLERANCE, _TOLERANCE_IN_HALF = 1e-3, 0.05
@@ -102,7 +101,8 @@ class Attribution:
             allowed = (_TOLERANCE if precise else _TOLERANCE_IN_HALF) * (1 + abs(shares).sum(1))
             if not (abs(shares.sum(1) - whole) <= allowed).all():
                 for pair in pairs:
-                    self._skip(pair, "this model's shares do not add up to its logits")
+                    cause = "" if precise else " in half precision; use float32"
+                    self._skip(pair, f"this model's shares do not add up to its logits{cause}")
                 continue
             units, names = units_of(pairs), [*map(str, ends)]
             table = pd.DataFrame(ends, columns=["site", "layer", "head"])
@@ -130,7 +130,8 @@ class Attribution:
         for site, layer in self._points[1:]:
             heads = range(self._model.network.architecture.heads) if site == "head" else [None]
             found += [End(site, layer, head) for head in heads]
-        return [*found, End(BIASES)]
+        encodes = self._model.network.architecture.encodes  # What the decoder reads is no site.
+        return [*found, End("encoder and biases" if encodes else "biases")]
 
     def _measured(self, indices: Sequence[int], journal: Journal, advance: Advance) -> Floats:
         """Give, for each of some pairs, its difference of logits and then the shares of that."""

@@ -23,7 +23,11 @@ def draw_lens(figure: Figure, table: pd.DataFrame, shares: pd.DataFrame, onsets:
         axes.axhline(0.5, color="#888888", linewidth=0.8)
         if pd.notna(onset):
             axes.axvline(onset, color=COLOURS[1], linestyle="--", linewidth=1)
-        axes.set(xlabel="Layer", ylabel="Accuracy of the lens", ylim=(0, 1.02))
+        axes.set(
+            xlabel="Layer (k comes just before block k)",
+            ylabel="Accuracy of the lens",
+            ylim=(0, 1.02),
+        )
         axes.locator_params("x", integer=True)
         found = "no onset" if pd.isna(onset) else f"preferred from layer {onset}"
         set_title(axes, f"{first['paradigm']}: {first['pairs']} pairs, {found}")

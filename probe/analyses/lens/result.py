@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from probe.analyses.lens.record import PANEL, SAMPLE
-from probe.core.results import Result, rows_of
+from probe.core.results import Result, rows_of, varied
 
 _MOST_WRITERS = 4
 # A part is named as a writer only if it clearly writes at least this share of the difference.
@@ -47,7 +47,8 @@ class Lens(Result):
         The onset is the first layer from which the accuracy is clearly above chance at every layer.
         """
         groups = self.frame.sort_values("layer", kind="stable").groupby(PANEL, sort=False)
-        rows = [_finding(own, rows_of(self.attribution, own, SAMPLE)) for _, own in groups]
+        names = ["suite", "paradigm", *varied(self.frame, PANEL)]
+        rows = [_finding(own, rows_of(self.attribution, own, SAMPLE), names) for _, own in groups]
         return pd.DataFrame(rows).astype({"onset": "Int64"})
 
     def _digest(self) -> pd.DataFrame:
@@ -57,7 +58,7 @@ class Lens(Result):
         return [self.frame, self.attribution, self.findings["onset"]]
 
 
-def _finding(curve: pd.DataFrame, shares: pd.DataFrame) -> dict[str, Any]:
+def _finding(curve: pd.DataFrame, shares: pd.DataFrame, names: list[str]) -> dict[str, Any]:
     last, cautions = curve.iloc[-1], []
     settled = (curve["low"] > 0.5)[::-1].cummin()
     onset = None if last["preview"] or not settled.any() else curve["layer"][settled].min()
@@ -80,5 +81,5 @@ def _finding(curve: pd.DataFrame, shares: pd.DataFrame) -> dict[str, Any]:
                 cautions.append(
                     "most of the preference lies in other tokens than the writers explain"
                 )
-    row = {name: last[name] for name in ("suite", "paradigm", "pairs", "accuracy")}
+    row = {name: last[name] for name in (*names, "pairs", "accuracy")}
     return row | {"onset": onset, "writers": writers, "caution": "; ".join(cautions) or None}

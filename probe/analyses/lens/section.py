@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from probe.analyses.lens.record import PANEL
 from probe.analyses.lens.result import Lens
+from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.presenting import Presenter
 
 
@@ -25,6 +26,9 @@ class LensPresenter(Presenter[Lens]):
         "Elhage et al. 2021": "Elhage et al. (2021). A Mathematical Framework for Transformer "
         "Circuits. Transformer Circuits Thread.",
     }
+
+    def cautions(self) -> list[str]:
+        return precision_cautions(self.result.provenance["model"])
 
     def methods(self) -> Iterator[str]:
         yield (

@@ -58,7 +58,10 @@ def design_crossed(pair: Pair, mirror: Pair | None, objective: Objective, couple
         )
     runs = tuple(merged.values())
     split = any(len({read.base for read in run.reads}) > 1 for run in runs)
-    return Design(pair, "crossed", runs, couple, split_target=split)
+    good, bad = both
+    sentences, labels = (good.sentences[0], bad.sentences[0]), (good.labels[0], bad.labels[0])
+    cut = Alignment(pair, sentences, labels, list(dict.fromkeys(good.names + bad.names)), [])
+    return Design(pair, "crossed", runs, couple, split_target=split, cut=cut)
 
 
 def _target_tokens(sentences: list[Sentence], spans: list[Span]) -> list[slice]:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from activations.network.rows import Ids, Rows, shared_start
 from activations.sites import Point
+from activations.tokens.alignment import Alignment
 from paradigms.pairs import Pair
 from paradigms.regions import ALL
 
@@ -179,6 +180,7 @@ class Design:
         punctuation_only: Whether the metric is read on punctuation alone.
         split_target: Whether a causal model reads a target word of several tokens.
         edited: The user's own regions that make up the edit, for which the name `edit` also stands.
+        cut: If two contexts are compared, the pair's own two sentences as cut into these regions.
     """
 
     pair: Pair
@@ -188,6 +190,7 @@ class Design:
     punctuation_only: bool = False
     split_target: bool = False
     edited: tuple[str, ...] = ()
+    cut: Alignment | None = None
 
     @property
     def compares_sentences(self) -> bool:

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from probe.core.results import Result
+from probe.analyses.paths.record import PANEL
+from probe.core.results import Result, varied
 
 
 class PathEffects(Result):
@@ -29,5 +30,13 @@ class PathEffects(Result):
     _drawn_by = "probe.analyses.paths.plots:draw_paths"
 
     def _digest(self) -> pd.DataFrame:
-        columns = ["paradigm", "edge", "region", "effect", "low", "high", "restored", "pairs"]
-        return self.frame[[*columns, "preview"]]
+        columns = [
+            "paradigm",
+            *varied(self.frame, PANEL),
+            "edge",
+            "region",
+            "effect",
+            "low",
+            "high",
+        ]
+        return self.frame[[*columns, "restored", "pairs", "preview"]]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from probe.analyses.paths.record import PANEL
 from probe.analyses.paths.result import PathEffects
+from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.presenting import Presenter
 
 
@@ -22,6 +23,9 @@ class PathsPresenter(Presenter[PathEffects]):
         "Wang et al. 2022": "Wang, Variengien, Conmy, Shlegeris and Steinhardt (2022). "
         "Interpretability in the Wild: a Circuit for Indirect Object Identification in GPT-2 small."
     }
+
+    def cautions(self) -> list[str]:
+        return precision_cautions(self.result.provenance["model"])
 
     def methods(self) -> Iterator[str]:
         yield "Single edges were patched exactly, one at a time (path patching; Wang et al. 2022)."
