@@ -134,7 +134,7 @@ def check_insides(
         points = [*(Point(site, layer) for layer in layers for site in sites), last]
         try:
             run(rows, {point: partial(_keep, seen, point) for point in points})
-        except (RuntimeError, IndexError, ModelError):  # The layout's shapes may not fit at all.
+        except (RuntimeError, IndexError, AttributeError, ModelError):  # The layout may not fit.
             return {}
         return seen
 

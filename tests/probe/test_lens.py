@@ -7,6 +7,7 @@ import torch
 import probe
 from activations.backends.base import BACKENDS
 from activations.network import direct
+from experiments.architectures import building
 from tests import tiny
 from tests.probe import paper_model, plain_parts
 
@@ -115,3 +116,12 @@ def test_pairs_with_no_one_choice_are_listed_and_still_get_the_lens(tiny_model, 
         "beginning of the other"
         in probe.lens(tiny_model("gpt2"), [("The dog", "The dog is")]).skipped["reason"].item()
     )
+
+
+def test_an_encoder_decoder_gets_the_lens_and_no_attribution(tmp_path):
+    building.build("encoder-decoder", "bart").save_pretrained(tmp_path)
+    model = probe.load_model(tmp_path, tokenizer=building.tokenizer("encoder-decoder"))
+    found = probe.lens(model, pairs := [("a b c d", "a f c d")])
+    usual = probe.score(model, pairs).frame["lp_bad"].item()
+    assert found.per_pair["lp_bad"].iloc[-1] == pytest.approx(usual, abs=1e-4)
+    assert found.attribution.empty and "do not cover all" in found.skipped["reason"].item()

@@ -12,6 +12,7 @@ from probe.analyses.circuits.result import Circuits
 from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.phrases import share_text
 from probe.core.presenting import Export, Picture, Presenter, Section, picture
+from probe.core.results import varied
 
 _SHARING = (
     "The map shows how much of each paradigm's contrast is restored by the circuit that was found "
@@ -41,7 +42,9 @@ class CircuitsPresenter(Presenter[Circuits]):
 
     def printed(self) -> pd.DataFrame:
         rows = self.result.findings
-        shown = {"Paradigm": rows["paradigm"], "Tested": rows["pairs"]}
+        shown = {"Paradigm": rows["paradigm"]}
+        shown |= {name.capitalize(): rows[name] for name in varied(self.result.summary, PANEL)}
+        shown["Tested"] = rows["pairs"]
         shown["Edges"] = [*map("{:,} ({:.1%})".format, rows["edges"], rows["share"])]
         shown["Heads"] = rows["heads"]
         shown["Effect [95%]"] = [*map(share_text, rows["effect"], rows["low"], rows["high"])]
@@ -65,7 +68,7 @@ class CircuitsPresenter(Presenter[Circuits]):
     def sections(self) -> Iterator[Section]:
         [section] = super().sections()
         pictures = [Picture(self.result._draw), *(graph for _, graph in self._graphs())]
-        yield replace(section, pictures=pictures)
+        yield replace(section, pictures=pictures, table=self.printed())
         if len(overlap := self.result.overlap()):
             table = overlap.drop(columns=["first_suite", "second_suite", "common"])
             table["p"] = table["p"].map("{:.2g}".format)

@@ -1,6 +1,7 @@
 """How knock-outs appear in the report, in an export and on the terminal."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,7 +9,8 @@ from probe.analyses.knockouts.record import PANEL
 from probe.analyses.knockouts.result import Knockouts
 from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.phrases import share_text
-from probe.core.presenting import Presenter
+from probe.core.presenting import Presenter, Section
+from probe.core.results import varied
 
 
 class KnockoutsPresenter(Presenter[Knockouts]):
@@ -29,10 +31,11 @@ class KnockoutsPresenter(Presenter[Knockouts]):
 
     def printed(self) -> pd.DataFrame:
         frame = self.result.frame
-        shown = {"Paradigm": frame["paradigm"], "Role": frame["role"], "Pairs": frame["pairs"]}
+        shown = {name.capitalize(): frame[name] for name in varied(frame, PANEL)}
+        shown |= {"Paradigm": frame["paradigm"], "Role": frame["role"], "Pairs": frame["pairs"]}
         shown |= {
             "Intact": frame["intact"],
-            "Without": frame["accuracy"],
+            "Knocked out": frame["accuracy"],
             "Random": frame["random"],
         }
         for heading, name in {"Margin lost [95%]": "lost", "At random": "random_lost"}.items():
@@ -40,6 +43,9 @@ class KnockoutsPresenter(Presenter[Knockouts]):
                 *map(share_text, frame[name], frame[f"{name}_low"], frame[f"{name}_high"])
             ]
         return pd.DataFrame(shown | {"Conclusion": frame["conclusion"]})
+
+    def sections(self) -> Iterator[Section]:
+        yield from (replace(own, table=self.printed()) for own in super().sections())
 
     def remarks(self) -> list[str]:
         without = self.result.provenance["settings"]["without"]

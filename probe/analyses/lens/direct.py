@@ -77,7 +77,7 @@ class Attribution:
             try:
                 if not self._points:
                     raise Unusable(
-                        "this model does not offer the sites attn and mlp in every block"
+                        "the sites attn and mlp do not cover all that this model adds"
                     )
                 self._choices[index] = choice_of(pair, model.objective)
             except Unusable as reason:
@@ -130,8 +130,7 @@ class Attribution:
         for site, layer in self._points[1:]:
             heads = range(self._model.network.architecture.heads) if site == "head" else [None]
             found += [End(site, layer, head) for head in heads]
-        encodes = self._model.network.architecture.encodes  # What the decoder reads is no site.
-        return [*found, End("encoder and biases" if encodes else "biases")]
+        return [*found, End("biases")]
 
     def _measured(self, indices: Sequence[int], journal: Journal, advance: Advance) -> Floats:
         """Give, for each of some pairs, its difference of logits and then the shares of that."""
@@ -162,7 +161,8 @@ class Attribution:
 
 def _writers(model: Model) -> list[Point]:
     """List all that writes to the residual stream, or nothing if the model does not offer it."""
-    for site in ("head", "attn"):
+    # What a decoder reads from its encoder is written to the stream too, but is no site.
+    for site in () if model.network.architecture.encodes else ("head", "attn"):
         points = [Point(own, layer) for layer in range(model.layers) for own in (site, "mlp")]
         try:
             model.network.widths(points)

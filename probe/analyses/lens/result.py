@@ -65,16 +65,17 @@ def _finding(curve: pd.DataFrame, shares: pd.DataFrame, names: list[str]) -> dic
     if last["preview"]:
         cautions.append("too few pairs for a finding")
     elif onset is None:
-        cautions.append("the model does not clearly prefer the good sentence")
+        cautions.append("on these pairs, the accuracy is not clearly above chance")
     elif onset == 0:
         cautions.append("the embeddings already prefer it, so word frequency or length may decide")
     writers = None
-    if len(shares) and onset is not None:
+    if len(shares) and not last["preview"]:
         whole = shares.iloc[0]
         if not whole["whole_low"] > 0:
             cautions.append("no writers, as the differing token is not clearly preferred")
         else:
             clear = shares[(shares["low"] > 0) & (shares["share"] >= _LEAST_SHARE)]
+            clear = clear[clear["layer"].notna() | (clear["site"] == "embeddings")]
             top = clear.nlargest(_MOST_WRITERS, "share")[["component", "share"]].to_numpy()
             writers = ", ".join(f"{name} ({share:.0%})" for name, share in top) or None
             if whole["whole"] < whole["sentence_margin"] / 2:

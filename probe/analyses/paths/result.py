@@ -39,4 +39,5 @@ class PathEffects(Result):
             "low",
             "high",
         ]
-        return self.frame[[*columns, "restored", "pairs", "preview"]]
+        order = self.frame.groupby([*PANEL, "edge"], sort=False).ngroup().argsort(kind="stable")
+        return self.frame.iloc[order][[*columns, "restored", "pairs", "preview"]]
