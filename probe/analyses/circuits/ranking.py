@@ -1,10 +1,9 @@
 """Rank a model's edges by how much of one paradigm's contrast they carry.
 
-Every edge is estimated by EAP-IG, and the leading ones are also patched exactly. The larger of the
-two effects counts, since gradients overlook some edges, and a single cut those with stand-ins. Both
-judge an edge in the whole model. Pruning then judges the best edges within the circuit that they
-form, and drops the weakest a few at a time. So an edge keeps its rank only while the edges that it
-works with keep theirs.
+Every edge is estimated by EAP-IG, and the leading ones are also patched exactly. A single cut
+overlooks an edge that has stand-ins, so the larger of the two effects counts instead if that gives
+the better circuits. Pruning then judges the best edges within the circuit that they form, and drops
+the weakest a few at a time. So an edge keeps its rank only while those it works with keep theirs.
 """
 
 import base64
@@ -61,7 +60,8 @@ def work_of_ranking(
     passes = _GRADIENT_COST * steps + prune * len(_rounds(graph)) * (
         _GRADIENT_COST + 2 * len(_AGAINST)
     )
-    singly = min(exact, len(graph)) * tokens_of(designs[:MOST_EXACT_PAIRS]) / 2
+    passes += 12 * bool(exact)  # Two orders are tried at three sizes.
+    singly = exact * tokens_of(designs[:MOST_EXACT_PAIRS]) / 2
     return passes * tokens_of(designs) + singly
 
 
@@ -80,13 +80,16 @@ def rank(
     estimates = _kept(measurer, designs, ["estimates", steps], estimate)
     measurer.advance(_GRADIENT_COST * steps * tokens_of(designs))
     order = _by(abs(estimates), np.flatnonzero(graph.every))
-    measured = np.full_like(estimates, np.nan)
+    measured, effects = np.full_like(estimates, np.nan), estimates
     if len(leading := order[:exact]):
         places = [divmod(edge, len(graph.nodes)) for edge in leading.tolist()]
         found = measurer.singly(designs[:MOST_EXACT_PAIRS], places)
         measured[leading] = (found.source[:, None] - found.patched).mean(0)
-    effects = np.where(abs(measured) > abs(estimates), measured, estimates)
-    order = _by(abs(effects), order)
+        used = ~np.isnan(measured), abs(measured) > abs(estimates)
+        both = [np.where(own, measured, estimates) for own in used]
+        orders = [_by(abs(own), order) for own in both]
+        best = _closest(measurer, designs, orders, [len(leading) * n // 4 for n in (1, 2, 4)])
+        effects, order = both[best], orders[best]
     for size, kept in _rounds(graph) if prune else ():
         order[:size] = _pruned(measurer, designs, order[:size], effects, kept)
     return Ranking(order, estimates, measured)
@@ -106,8 +109,7 @@ def _pruned(
     """Order a circuit's `edges` so that the first `kept` of them are the best to keep.
 
     An edge's worth is its effect within the circuit plus its effect in the whole model, which
-    steadies it. Edges that work against the contrast are weighed in several ways. The order is
-    taken under which the smaller circuit comes closest to the whole model, pair by pair.
+    steadies it. Several weights are tried for the edges that work against the contrast.
     """
     graph, runs = measurer.wiring.graph, [run for design in designs for run in design.runs]
     mask = mask_of(graph, edges)
@@ -124,8 +126,17 @@ def _pruned(
     orders = [
         edges[np.argsort(-np.maximum(worth, -own * worth), kind="stable")] for own in _AGAINST
     ]
-    found = measurer.keeping(designs, [mask_of(graph, order[:kept]) for order in orders])
-    return orders[int(abs(found.patched - found.source[:, None]).mean(0).argmin())]
+    return orders[_closest(measurer, designs, orders, [kept])]
+
+
+def _closest(
+    measurer: Measurer, designs: Sequence[Design], orders: Sequence[Indices], sizes: Sequence[int]
+) -> int:
+    """Find the order whose circuits of these `sizes` come closest to the whole model, by pair."""
+    masks = [mask_of(measurer.wiring.graph, order[:size]) for order in orders for size in sizes]
+    found = measurer.keeping(designs, masks)
+    errors = abs(found.patched - found.source[:, None]).mean(0)
+    return int(errors.reshape(len(orders), -1).sum(1).argmin())
 
 
 def _by(worth: Floats, edges: Indices) -> Indices:

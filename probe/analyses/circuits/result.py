@@ -49,7 +49,7 @@ class Circuits(Result):
         provenance: The model, data, settings and library versions behind the result.
 
     Example:
-        >>> found = probe.circuit(model, suite, exact=20)
+        >>> found = probe.circuit(model, suite, exact=0, prune=False)
         >>> curve = found.frame.query("chosen == 'top'")[["paradigm", "edges", "effect"]]
     """
 
@@ -81,7 +81,7 @@ class Circuits(Result):
             The `Circuit`.
 
         Example:
-            >>> found = probe.circuit(model, suite, exact=20)
+            >>> found = probe.circuit(model, suite, exact=0, prune=False)
             >>> heads = found.circuit("anaphor_gender", edges=30).heads
         """
         summary = self._summary_of(paradigm)
@@ -117,7 +117,7 @@ class Circuits(Result):
             is the count in common, `expected` that by chance, and `p` the chance of as many.
 
         Example:
-            >>> found = probe.circuit(model, suite, exact=20)
+            >>> found = probe.circuit(model, suite, exact=0, prune=False)
             >>> found.overlap(edges=30)[["first", "second", "of", "shared", "expected"]]
         """
         ranked = self.summary[~self.summary["given"]]
@@ -137,7 +137,7 @@ class Circuits(Result):
             A new pyplot figure.
 
         Example:
-            >>> found = probe.circuit(model, suite, exact=20)
+            >>> found = probe.circuit(model, suite, exact=0, prune=False)
             >>> figure = found.plot_graph("anaphor_gender", edges=15)
         """
         from probe.analyses.circuits.drawing import draw_graph  # It imports matplotlib.

@@ -79,7 +79,7 @@ class Circuit:
             The path of the file.
 
         Example:
-            >>> found = probe.circuit(model, suite["anaphor_gender"], exact=20)
+            >>> found = probe.circuit(model, suite["anaphor_gender"], exact=0, prune=False)
             >>> path = found.circuit().save("gender.json")
         """
         path = as_path("A circuit", path)
@@ -98,7 +98,7 @@ def load_circuit(path: str | os.PathLike[str]) -> Circuit:
         The circuit, exactly as it was saved.
 
     Example:
-        >>> found = probe.circuit(model, suite["anaphor_gender"], exact=20)
+        >>> found = probe.circuit(model, suite["anaphor_gender"], exact=0, prune=False)
         >>> circuit = probe.load_circuit(found.circuit().save("saved.json"))
     """
     path = as_path("A circuit", path)

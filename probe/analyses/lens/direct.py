@@ -76,9 +76,7 @@ class Attribution:
         for index, pair in enumerate(suite if wanted else ()):
             try:
                 if not self._points:
-                    raise Unusable(
-                        "the sites attn and mlp do not cover all that this model adds"
-                    )
+                    raise Unusable("the sites attn and mlp do not cover all that this model adds")
                 self._choices[index] = choice_of(pair, model.objective)
             except Unusable as reason:
                 self._skip(pair, str(reason))
