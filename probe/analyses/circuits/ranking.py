@@ -132,10 +132,15 @@ def _pruned(
 def _closest(
     measurer: Measurer, designs: Sequence[Design], orders: Sequence[Indices], sizes: Sequence[int]
 ) -> int:
-    """Find the order whose circuits of these `sizes` come closest to the whole model, by pair."""
+    """Find the order whose circuits of these `sizes` come closest to the whole model.
+
+    The distance of single pairs and that of their mean count alike. The first alone would favour
+    a circuit that restores too little, since that varies less.
+    """
     masks = [mask_of(measurer.wiring.graph, order[:size]) for order in orders for size in sizes]
     found = measurer.keeping(designs, masks)
-    errors = abs(found.patched - found.source[:, None]).mean(0)
+    misses = found.patched - found.source[:, None]
+    errors = abs(misses).mean(0) + abs(misses.mean(0))
     return int(errors.reshape(len(orders), -1).sum(1).argmin())
 
 
