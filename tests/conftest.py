@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 import probe
+from activations.network.network import Network
 from paradigms import references
 from paradigms.generating import built_in_suite
 from probe.cli.app import run
@@ -95,6 +96,16 @@ def command(capsys):
         return run([str(argument) for argument in arguments]), *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The rows of every forward pass."""
+    seen, honest = [], Network.log_probs
+    monkeypatch.setattr(
+        Network, "log_probs", lambda s, r, *a, **k: seen.append(r) or honest(s, r, *a, **k)
+    )
+    return seen
 
 
 @pytest.fixture(scope="module")

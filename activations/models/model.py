@@ -227,8 +227,7 @@ class NeuralModel(Model):
         `key` is a fingerprint of all that the knock-out depends on.
         """
         other = copy.copy(self)
-        other.objective = copy.copy(self.objective)
-        other.objective.network = network
+        other.objective = self.objective.running(network)
         other.name, other._borrowed = f"{self.name} without {without}", False
         other._weights = fingerprint(self._weights, without, key)
         other._loaded_as = {**self._loaded_as, "without": without}

@@ -16,7 +16,7 @@ from activations.architectures import Architecture
 from activations.backends.base import BackendError, BackendName, instead
 from activations.network.batching import is_out_of_memory
 from activations.network.copies import is_altered
-from activations.network.kernels import full_precision, limit_onednn_caches
+from activations.network.kernels import full_precision, onednn_works
 from activations.network.network import Network
 from activations.network.packing import LONGEST
 from activations.network.placement import Placement
@@ -41,7 +41,7 @@ def checked_network(
 
     Raises a `BackendError` if the fault lies with the back end, and not with the model.
     """
-    limit_onednn_caches()
+    onednn = onednn_works()  # It must come before any other use of oneDNN.
     altered, architecture = is_altered(module), Architecture(module)
     sequences = _probe_sequences(architecture)
     plain = _Plain(module, architecture, placement, sequences)
@@ -64,7 +64,7 @@ def checked_network(
     cases = [plain.case(own) for own in inputs]
     with _blaming(backend, architecture):
         network = Network(module, backend, placement)
-        network.pads = pads
+        network.pads, network.onednn = pads, onednn
         _check_backend(network, backend, cases, plain.tolerance)
         _check_skipping(network, backend, cases[0][0], plain.tolerance)
     if altered:

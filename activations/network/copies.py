@@ -1,12 +1,13 @@
 """Copy a model. A back end rewrites the model that it wraps, so it must not get the user's."""
 
 import copy
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from activations.architectures import setting
 from activations.network.placement import Placement
@@ -69,12 +70,23 @@ def _kept(module: nn.Module) -> dict[int, Any]:
 
 
 def fuse_activations(module: nn.Module) -> None:
-    """Replace GPT-2's GELU, which takes eight operations, by torch's equal one, which takes one."""
+    """Replace GPT-2's GELU, which takes eight operations, by an equal one that is faster."""
     if not is_altered(module):
         for parent in list(module.modules()):
             for name, child in parent.named_children():
                 if type(child).__name__ == "NewGELUActivation":
-                    setattr(parent, name, nn.GELU(approximate="tanh").eval())
+                    setattr(parent, name, _TanhGelu(approximate="tanh").eval())
+
+
+class _TanhGelu(nn.GELU):
+    """torch's tanh is slow on a CPU, so (1 + tanh(z)) / 2 is computed there as sigmoid(2z)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.requires_grad or not input.is_cpu or input.itemsize < 4:
+            return super().forward(input)
+        factor = math.sqrt(8 / math.pi)
+        doubled = torch.addcmul(input.new_tensor(factor), input, input, value=0.044715 * factor)
+        return doubled.mul_(input).sigmoid_().mul_(input)
 
 
 def is_altered(module: nn.Module) -> bool:

@@ -24,11 +24,12 @@ class Head:
 
     def logits(self, hidden: Tensor, piece: slice) -> Tensor:
         logits = linear(hidden, self.weight[piece], None if self.bias is None else self.bias[piece])
-        if self.scale != 1:
-            logits = logits * self.scale
-        if self.cap is not None:
-            logits = torch.tanh(logits / self.cap) * self.cap
-        return at_least_float32(logits)
+        return self._finished(logits)
+
+    def logits_of(self, hidden: Tensor, sources: Tensor, targets: Tensor) -> Tensor:
+        """Give, for each i, the logit of token `targets[i]` from `hidden[sources[i]]`."""
+        logits = (at_least_float32(hidden[sources]) * self.weight[targets]).sum(-1)
+        return self._finished(logits if self.bias is None else logits + self.bias[targets])
 
     def log_probs(self, hidden: Tensor, sources: Tensor, targets: Tensor) -> Tensor:
         """Give, for each i, the log-probability of token `targets[i]` from `hidden[sources[i]]`."""
@@ -49,6 +50,13 @@ class Head:
         peak = torch.stack(peaks).amax(0)
         total = (torch.stack(sums) * (torch.stack(peaks) - peak).exp()).sum(0)
         return chosen - peak[sources] - total.log()[sources]
+
+    def _finished(self, logits: Tensor) -> Tensor:
+        if self.scale != 1:
+            logits = logits * self.scale
+        if self.cap is not None:
+            logits = torch.tanh(logits / self.cap) * self.cap
+        return at_least_float32(logits)
 
 
 def at_least_float32(values: Tensor) -> Tensor:

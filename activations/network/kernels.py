@@ -1,7 +1,7 @@
 """How matrices are multiplied: in full precision, and by the faster library where there are two."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -13,27 +13,36 @@ from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
 from activations.network.quantised import is_quantised
+from paradigms.errors import warn
 
 # oneDNN takes about a millisecond to prepare each new shape, which small products never repay.
 _LEAST_MULTIPLICATIONS = 1 << 22
 LEAST_WIDTH = 128
+_LIBRARIES = [getattr(torch.backends, name).matmul for name in ("cuda", "mkldnn")]
 
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Suspend the caller's autocast, and any setting that rounds float32 products to fewer bits."""
-    libraries = [getattr(torch.backends, name).matmul for name in ("cuda", "mkldnn")]
     with ExitStack() as stack:
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":  # By default cuDNN rounds in convolutions and recurrent layers.
             stack.enter_context(_exact_cudnn())
-        if any(library.fp32_precision not in ("none", "ieee") for library in libraries):
-            for library in libraries:
-                stack.callback(setattr, library, "fp32_precision", library.fp32_precision)
-            with suppress(RuntimeError):  # This fails if the user chose torch's newer setting.
-                before = torch.get_float32_matmul_precision()
-                stack.callback(torch.set_float32_matmul_precision, before)
-            torch.set_float32_matmul_precision("highest")
+        if any(library.fp32_precision not in ("none", "ieee") for library in _LIBRARIES):
+            stack.enter_context(product_precision("highest"))
+        yield
+
+
+@contextmanager
+def product_precision(level: str) -> Iterator[None]:
+    """Multiply float32 at one of torch's levels, and then put the caller's settings back."""
+    with ExitStack() as stack:
+        for library in _LIBRARIES:
+            stack.callback(setattr, library, "fp32_precision", library.fp32_precision)
+        with suppress(RuntimeError):  # This fails if the user chose torch's newer setting.
+            before = torch.get_float32_matmul_precision()
+            stack.callback(torch.set_float32_matmul_precision, before)
+        torch.set_float32_matmul_precision(level)
         yield
 
 
@@ -47,46 +56,64 @@ def _exact_cudnn() -> Iterator[None]:
         yield
 
 
+def capabilities() -> Mapping[str, Any]:
+    """Give the processor's name and its kinds of instructions, if this torch can tell them."""
+    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+
+
 @cache
 def onednn_is_faster() -> bool:
     """Whether this is an AMD processor with AVX-512, where oneDNN doubles torch's default speed.
 
     The processor's name decides, and not a timing, so that one machine always rounds the same way.
     """
-    known = hasattr(torch.cpu, "get_capabilities")
-    name = torch.cpu.get_capabilities().get("cpu_name", "") if known else ""
+    name = capabilities().get("cpu_name", "")
     wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
     return "AMD" in name and wide and torch.backends.mkldnn.is_available()
 
 
-def limit_onednn_caches() -> None:
-    """Have oneDNN remember 48 shapes of matrix and not 1,024, at half a megabyte each.
+def onednn_works() -> bool:
+    """Whether to use oneDNN's operator, which is private, so that a new torch may change it.
 
-    The limits can be given only as environment variables, which are read once, at first use. So
-    they are set for one small product and then removed. Limits that the user has set are kept.
+    oneDNN is also made to remember 48 shapes of matrix and not 1,024, at half a megabyte each. The
+    limits can be given only as environment variables, which are read once, at first use. So they
+    are set for this check and then removed. Limits that the user has set are kept.
     """
-    if onednn_is_faster():
-        names = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
-        with patch_environment(**{name: os.environ.get(name, 48) for name in names}):
-            square = torch.ones(2, 2, dtype=torch.float32, device="cpu")
-            torch.ops.mkldnn._linear_pointwise(square, square, None, "none", [], "")
+    if not onednn_is_faster():
+        return False
+    values = torch.arange(24, dtype=torch.float32, device="cpu").sin()
+    inputs, bias = values.view(2, 3, 4), values[:6]
+    weights = values.view(6, 4), values.view(4, 6).T
+    names = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
+    limits = patch_environment(**{name: os.environ.get(name, 48) for name in names})
+    with limits, full_precision(values.device), suppress(RuntimeError, AttributeError, TypeError):
+        both = ((_onednn(inputs, own, bias), linear(inputs, own, bias)) for own in weights)
+        if all(a.shape == b.shape and torch.allclose(a, b, atol=1e-5) for a, b in both):
+            return True
+    warn("oneDNN fails its check under this torch, so models run at about half the speed.")
+    return False
 
 
-class OneDnnProducts(TorchFunctionMode):
-    """A context in which oneDNN computes the CPU's large float32 products with frozen weights."""
+class Products(TorchFunctionMode):
+    """A context in which `layer` computes each linear layer, from an input, a weight and a bias."""
+
+    def __init__(self, layer: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self._layer = layer
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func is linear and not kwargs:
-            return _linear(*args)
+            return self._layer(*args)
         # GPT-2 writes its linear layers with addmm.
         if func is torch.addmm and not kwargs and args[0].shape == args[2].shape[1:]:
-            return _linear(args[1], args[2].T, args[0])
+            return self._layer(args[1], args[2].T, args[0])
         return func(*args, **(kwargs or {}))
 
 
-def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def by_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Compute a linear layer, with oneDNN if it is large, frozen, in float32 and on the CPU."""
     frozen = [weight] if bias is None else [weight, bias]
     if (
         weight.ndim == 2
@@ -108,8 +135,13 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
         context.weight = weight
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+        return _onednn(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _linear(gradient, context.weight.T), None, None
+        return by_onednn(gradient, context.weight.T), None, None
+
+
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return product

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -17,17 +17,14 @@ from activations.network.batching import Budget
 from activations.network.copies import fuse_activations
 from activations.network.head import Head, at_least_float32
 from activations.network.insides import INNER_SITES, Blocked, Insides
-from activations.network.kernels import (
-    LEAST_WIDTH,
-    OneDnnProducts,
-    full_precision,
-    onednn_is_faster,
-)
+from activations.network.kernels import LEAST_WIDTH, Products, by_onednn, full_precision
 from activations.network.locating import Locator, Trials
 from activations.network.placement import Placement
 from activations.network.relevance import Relevance
+from activations.network.rounding import Arithmetic, Format, arithmetic
 from activations.network.rows import Ids, Rows
 from activations.network.survey import Survey
+from activations.network.thinning import Thinning
 from activations.network.turns import in_turn
 from activations.sites import Point, Site, choose_points
 from paradigms.errors import ModelError
@@ -39,9 +36,11 @@ Hooks = Mapping[Point, Hook] | None
 class Network:
     """Runs forward passes through `module`, a working copy that the back end is free to rewrite.
 
-    Two shortcuts start switched off, and `checked_network` switches on those that it has verified.
+    Three shortcuts start switched off, and `checked_network` switches on those that pass a check.
     With `own_head`, we apply the output layer ourselves, in pieces, and skip work whose result is
     never read. `packable` is the most tokens that a sequence may have and still share a row.
+    With `onednn`, that library computes large products, unless the user has switched it off.
+    `branches` says whether the model can go on from kept keys, and is None until that is tried.
 
     Three things are taken for granted until that check finds otherwise. With `gathers`, the output
     layer is given only the tokens that are read. With `skips`, blocks whose result is known or
@@ -63,16 +62,17 @@ class Network:
         self._locator = Locator(type(module).__name__, module.config, architecture, self.survey)
         self._relevance = Relevance(module, architecture)
         self.insides = Insides(module, architecture, self.survey)
+        self._thinning = Thinning(module, architecture, self.survey, self.insides)
         self._backend = _wrap(backend, module, architecture)
-        width = architecture.width
-        self._onednn = self.device.type == "cpu" and width >= LEAST_WIDTH and onednn_is_faster()
-        size = width * self.dtype.itemsize
+        size = architecture.width * self.dtype.itemsize
         self._budget = Budget.for_devices(placement.devices, bytes_per_width=size)
         self.vocabulary = self.survey.vocabulary
-        self.own_head, self.packable = False, 0
+        self.own_head, self.packable, self.onednn = False, 0, False
+        self.branches: bool | None = None
         self.gathers, self.skips, self.pads = output is not None, True, True
         self._encoder_input = architecture.trial_encoder_input
         self._standing: Mapping[Point, Hook] = {}
+        self._arithmetic: Arithmetic | None = None
 
     def encoding(self, ids: Ids) -> "Network":
         """Make a view of this encoder-decoder whose encoder reads `ids` in every pass."""
@@ -89,9 +89,16 @@ class Network:
         view._standing, view._budget = hooks, Budget(max(1, self._budget.tokens // heavier))
         return view
 
+    def computing_in(self, name: Format) -> "Network":
+        """Make a view that scores in another format of numbers, with the same weights."""
+        view = copy.copy(self)
+        view._arithmetic = arithmetic(name, self._module, self.head.weight)
+        return view
+
     def follow(self, checked: "Network") -> None:
         """Take over what the checks found for another network of the same architecture."""
         self.own_head, self.packable = checked.own_head, checked.packable
+        self.onednn = checked.onednn
         self.gathers, self.skips, self.pads = checked.gathers, checked.skips, checked.pads
         self.head = replace(self.head, scale=checked.head.scale, cap=checked.head.cap)
         self._locator, self._encoder_input = checked._locator, checked._encoder_input
@@ -162,17 +169,19 @@ class Network:
                 inner[point] = partial(call, point, 1)
             else:
                 taps.append((tap, self.survey.by_token(tap, rows, partial(call, point, tap.scale))))
+        narrow = gradients != "relevance" and stop == len(paths) and self.own_head
+        thin = narrow and all(p.order <= Point("resid", stop - 1).order for p in hooks)
         with (
             torch.inference_mode(False),
             torch.set_grad_enabled(bool(gradients)),
             self._relevance.rules() if gradients == "relevance" else nullcontext(),
             full_precision(self.device),
-            OneDnnProducts() if self._onednn else nullcontext(),
+            self._arithmetic() if self._arithmetic else self._own_arithmetic(),
             self._skipping([*paths[:start], *paths[stop:]] if self.skips else []),
             self._placement.carrying(self._module),
             self.insides.hooked(rows, inner, blocked or {}),
+            self._thinning.to(rows) if thin else nullcontext(),
         ):
-            narrow = gradients != "relevance" and stop == len(paths)
             narrowing = self._narrowing(hooks) if narrow else None
             values = self._read(rows.to(self.device), taps, narrowing, whole)
         if silent:
@@ -196,6 +205,11 @@ class Network:
         """Find the size of one token's activation at each point, by running a few tokens."""
         _, seen = self.observe(Rows.padded([(0,) * 5]), points)  # Funnel cannot run on two.
         return {point: activation.shape[-1] for point, activation in seen.items()}
+
+    def _own_arithmetic(self) -> AbstractContextManager[Any]:
+        suited = self.device.type == "cpu" and self.architecture.width >= LEAST_WIDTH
+        wanted = self.onednn and suited and torch.backends.mkldnn.enabled
+        return Products(by_onednn) if wanted else nullcontext()
 
     def _trial(self, rows: Rows, hooks: Mapping[Tap, Hook]) -> None:
         """Run `rows` with hooks at any modules. Those that the back end cannot reach are idle."""
@@ -234,7 +248,7 @@ class Network:
     def _narrowing(self, points: Iterable[Point]) -> Tap | None:
         """Find where the last block can drop unscored tokens. None if a hook still needs them."""
         last, path = self.architecture.blocks - 1, self.architecture.family.after_mixing
-        if not (path and self.own_head) or any(p.order > Point("attn", last).order for p in points):
+        if not path or any(p.order > Point("attn", last).order for p in points):
             return None
         return Tap(f"{self.architecture.block_paths[last]}.{path}", "output")
 
@@ -264,7 +278,8 @@ class Network:
             logits = self._backend.logits(given, taps)
             logits = at_slots(logits[:, : rows.ids.shape[1]])
         if self.own_head and not whole:
-            return self.head.log_probs(hidden[0][0], rows.sources, rows.targets)
+            read = self.head.logits_of if rows.relative else self.head.log_probs
+            return read(hidden[0][0], rows.sources, rows.targets)
         found = self.head.logits(hidden[0][0], slice(None)) if self.own_head else logits[0]
         found = at_least_float32(found).log_softmax(-1)
         return found if whole else found[rows.sources, rows.targets]

@@ -1,8 +1,8 @@
 """The input of one forward pass: rows of token ids, and the log-probabilities to read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -35,6 +35,9 @@ class Rows:
 
     Either each row is one sequence, and `mask` is 0 at its padding, or each row packs several
     sequences, and `depths` and `ends` are those of `packing.PackedRow`.
+
+    With `relative`, only the differences between the reads of one slot are wanted. They may then
+    all be off by the same number, which saves computing the rest of the vocabulary.
     """
 
     ids: Tensor  # (row, token)
@@ -44,6 +47,7 @@ class Rows:
     depths: Tensor | None = None  # (row, token)
     ends: Tensor | None = None  # (row, token)
     mask: Tensor | None = None  # (row, token)
+    relative: bool = False
 
     @classmethod
     def causal(cls, sequences: Sequence[Ids]) -> "Rows":
@@ -61,9 +65,10 @@ class Rows:
         mask = torch.tensor(np.arange(width) < [[len(own)] for own in sequences]).long()
         return replace(cls(*map(torch.tensor, (ids, slots, sources, targets))), mask=mask)
 
-    def to(self, device: torch.device) -> "Rows":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Rows(**{k: send(v, device) for k, v in values.items() if v is not None})
+    def to(self, device: torch.device) -> Self:
+        tensors = {name: own for name, own in vars(self).items() if isinstance(own, Tensor)}
+        sent: dict[str, Any] = {name: send(own, device) for name, own in tensors.items()}
+        return replace(self, **sent)
 
     def inputs(self, dtype: torch.dtype, encoder_input: Ids = ()) -> dict[str, Any]:
         """Make a transformers model's arguments. A packed token sees itself and its ancestors.

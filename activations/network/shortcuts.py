@@ -16,12 +16,13 @@ from torch import Tensor
 
 from activations.architectures import Architecture, setting
 from activations.network.batching import is_out_of_memory
+from activations.network.branches import Branch, Memory
 from activations.network.kernels import full_precision
 from activations.network.network import Network
 from activations.network.packing import LONGEST, WIDTH, as_rows, pack
 from activations.network.rows import Ids, Rows
 from activations.sites import Point
-from paradigms.errors import first_line, warn
+from paradigms.errors import ModelError, first_line, warn
 
 # What a model's code raises when it is given an input that it does not expect.
 FAULTS = RuntimeError, ValueError, TypeError, LookupError, AttributeError, AssertionError
@@ -51,12 +52,10 @@ def take_shortcuts(network: Network, module: Any, sequences: list[Ids], *, causa
             "so it runs more slowly."
         )
         return
-    tolerance = _RELATIVE if precise else _RELATIVE_IN_HALF
-    tolerance = tolerance if architecture.known else _RELATIVE_IF_UNLISTED
 
     def agrees(what: str, difference: Callable[[], float]) -> bool:
         try:
-            if (found := difference()) <= tolerance:
+            if (found := difference()) <= _tolerance(network):
                 return True
             reason = f"it differs from the plain way by {found:.2g}"
         except FAULTS as error:
@@ -83,6 +82,44 @@ def take_shortcuts(network: Network, module: Any, sequences: list[Ids], *, causa
         network.packable = longest
         if longest < LONGEST:
             warn(f"Sentences beyond this model's window of {longest} tokens are run more slowly.")
+
+
+def can_branch(network: Network) -> bool:
+    """Whether the model can run the end of a sequence from the kept keys of its beginning.
+
+    Only patching needs that, so it is tried at first use.
+    """
+    if network.branches is None:
+        try:
+            fits = bool(network.packable) and _branching_difference(network) <= _tolerance(network)
+        except (*FAULTS, ModelError) as error:
+            if is_out_of_memory(error):
+                raise
+            fits = False
+        network.branches = fits
+    return network.branches
+
+
+def _tolerance(network: Network) -> float:
+    if not network.architecture.known:
+        return _RELATIVE_IF_UNLISTED
+    return _RELATIVE if network.dtype.itemsize >= 4 else _RELATIVE_IN_HALF
+
+
+def _branching_difference(network: Network) -> float:
+    """Give the largest relative change that running as a branch makes to a last activation."""
+    length = min(network.packable, 6 if network.architecture.known else LONGEST)
+    sequences = [probe_ids(network.architecture, length, offset=n)[:length] for n in range(2)]
+    memory, last = Memory(), Point("resid", network.architecture.blocks)
+    plain = Rows.padded(sequences)
+    recording = memory.recording(plain, sequences)
+    expected, recorded = (network.observe(own, [last])[1][last] for own in (plain, recording))
+    end = len(sequences[0]) - 1
+    cuts = [(n, start) for start in (0, 1, end) for n in range(2)]
+    rows = memory.rows([Branch(sequences[n], start, [(end, 0)]) for n, start in cuts])
+    found = network.observe(rows, [last])[1][last].flatten(0, 1)[rows.slots.tolist()]
+    ends = expected[[n for n, _ in cuts], end]
+    return max(_relative_by_token(recorded, expected), _relative_by_token(found, ends))
 
 
 def _head_difference(network: Network, module: Any, rows: Rows) -> float:

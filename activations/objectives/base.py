@@ -114,6 +114,12 @@ class NeuralObjective(Objective):
     network: Network
     auto_class: ClassVar[str]
 
+    def running(self, network: Network) -> Self:
+        """Make the same objective on a view of its network."""
+        other = copy.copy(self)
+        other.network = network
+        return other
+
     @classmethod
     def decoder_opening(cls, module: Any, tokenizer: Any) -> Ids:
         """Give the tokens that start an encoder-decoder's decoder. Other models have none."""

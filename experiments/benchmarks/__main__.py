@@ -13,9 +13,19 @@ from typing import Any
 
 import torch
 
-from experiments.benchmarks import large_store, measures, patching, probing, weights, workloads
+from experiments.benchmarks import (
+    growth,
+    large_store,
+    measures,
+    patching,
+    probing,
+    release,
+    weights,
+    workloads,
+)
 
-WORK = [*workloads.ON_BENCHMARKS, "scaling", "probing", "patching", "store", "weights", "help"]
+WORK = [*workloads.ON_BENCHMARKS, "scaling", "probing", "wide", "patching", "study", "store"]
+WORK += ["growth", "weights", "help"]
 
 
 def parse() -> argparse.Namespace:
@@ -26,6 +36,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--repeats", type=int, default=3, help="how often pairprobe is timed")
     parser.add_argument("--pairs", type=int, default=350_000, help="the size of the large store")
+    parser.add_argument("--against", default=release.RELEASE, help="the commit to compare with")
     parser.add_argument("--device")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--backend")
@@ -55,8 +66,15 @@ def measure(name: str, arguments: argparse.Namespace) -> measures.Rows:
         yield from measures.scaling(**loading)
     elif name == "probing":
         yield from probing.sweep(repeats=arguments.repeats, **loading)
+    elif name == "wide":
+        yield from probing.wide(repeats=arguments.repeats, **loading)
     elif name == "patching":
         yield from patching.compare(repeats=arguments.repeats, **loading)
+        yield from release.patching(arguments.against)
+    elif name == "study":
+        yield from release.study(arguments.against)
+    elif name == "growth":
+        yield from growth.compare(pairs=200)
     elif name == "store":
         yield from large_store.compare(pairs=arguments.pairs, **loading)
     elif name == "weights":

@@ -12,7 +12,7 @@ import probe
 from experiments.benchmarks.measures import Rows, peak_bytes, seconds
 from experiments.benchmarks.workloads import save_llama
 
-_TIMES = ["今天", "昨天", "后来", "当时", "那天", "早上", "晚上", "去年", "刚才", "最近"]
+TIMES = ["今天", "昨天", "后来", "当时", "那天", "早上", "晚上", "去年", "刚才", "最近"]
 
 
 def compare(*, pairs: int, **loading: Any) -> Rows:
@@ -46,12 +46,12 @@ def _prepare(folder: Path, count: int) -> None:
             | {"good": start + pair.sentence_good, "bad": start + pair.sentence_bad}
             for name in suite.paradigms
             for number, ((first, second), pair) in zip(
-                range(per_paradigm), product(product(_TIMES, _TIMES), suite[name]), strict=False
+                range(per_paradigm), product(product(TIMES, TIMES), suite[name]), strict=False
             )
             for start in [first + second]
         )
         file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in islice(rows, count))
-    text = "".join([*_TIMES, *(sentence for pair in suite for sentence in pair.sentences)])
+    text = "".join([*TIMES, *(sentence for pair in suite for sentence in pair.sentences)])
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     save_llama(folder / "model", text, vocab_size=len(set(text)) + 1, **sizes)
 

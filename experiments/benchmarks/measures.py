@@ -13,14 +13,19 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
+import torch
 
 import probe
+from activations.network.rounding import fast_format
 from experiments.benchmarks.arithmetic import Rates, matrix_rates, needed_operations
 from experiments.benchmarks.workloads import PYTHIA, Workload
+from probe.analyses.scoring.linking import Linking
 
 Rows = Iterator[tuple[str, str]]
 
@@ -30,13 +35,21 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
     model = probe.load_model(work.model, progress=False, **loading)
     probe.score(model, work.suite[:4], progress=False)
     results: list[probe.Scores] = []
-    alone, caching, measured = [], [], []
+    alone, caching, measured, plain, verified = [], [], [], [], []
+    fast = model.dtype == torch.float32 and fast_format(model.device)
+    checked: list[probe.Scores] = []
     for _ in range(repeats):  # The timings alternate, so that a slow spell affects them all.
         measured.append(matrix_rates(model.device, model.dtype))
         alone.append(
             seconds(lambda: results.append(probe.score(model, work.suite, progress=False)))
         )
         caching.append(_seconds_caching(model, work.suite))
+        score = partial(probe.score, model, work.suite, progress=False)
+        if model.network.onednn:
+            with mock.patch.object(model.network, "onednn", False):
+                plain.append(seconds(score))
+        if fast:
+            verified.append(seconds(lambda own=score: checked.append(own(precision="verified"))))  # type: ignore[misc]
     ours, scores = statistics.median(alone), results[0]
     reached = needed_operations(work.model, model.kind, scores.tokens) / ours
     yield (
@@ -50,6 +63,14 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
         )
     low, middle, high = np.quantile(np.divide(caching, alone), [0, 0.5, 1])
     yield "with caching", f"{middle:.2f}x scoring alone ({low:.2f} to {high:.2f})"
+    times = {"": ours}
+    if plain:
+        times[", without oneDNN"] = statistics.median(plain)
+    if fast:
+        times[", verified"], frame = statistics.median(verified), checked[0].frame
+        exact, flips = (frame["precision"] == "float32").mean(), _flips(scores, _log_probs(frame))
+        speed = f"{ours / times[', verified']:.2f}x as fast"
+        yield f"verified, in {fast}", f"{speed}, with {exact:.0%} in float32 and {flips} flipped"
     job = {
         "model": work.model,
         "kind": model.kind,
@@ -58,11 +79,10 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
         "sentences": [sentence for pair in work.suite for sentence in pair.sentences],
         "batch_sizes": work.batch_sizes,
     }
-    log_probs = scores.frame[["lp_good", "lp_bad"]].to_numpy().ravel()
+    log_probs = _log_probs(scores.frame)
     for rival in work.rivals:
-        theirs = _run_rival(
-            rival_python if rival == "minicons" else Path(sys.executable), job | {"scorer": rival}
-        )
+        python = rival_python if rival == "minicons" else Path(sys.executable)
+        theirs = _run_rival(python, job | {"scorer": rival})
         gap = np.abs(log_probs - theirs["log_probs"]).max()
         detail = f"{theirs['seconds']:.1f} s at batch size {theirs['batch_size']}"
         yield (
@@ -72,6 +92,13 @@ def compare(work: Workload, *, rival_python: Path, repeats: int, **loading: Any)
                 f"{theirs['transformers']}); scores within {gap:.2g} nats"
             ),
         )
+        for how, own in list(times.items())[1:]:
+            yield f"against {rival}{how}", f"{theirs['seconds'] / own:.2f}x as fast"
+        if fast:
+            half = _run_rival(python, job | {"scorer": rival, "dtype": "bfloat16"})
+            speed = f"{half['seconds'] / times[', verified']:.2f}x as fast"
+            flips = _flips(scores, half["log_probs"])
+            yield f"against {rival} in bfloat16", f"{speed}; it flips {flips} outcomes"
         if job["dtype"] == "float32" and not gap <= work.tolerance:
             raise SystemExit(
                 f"The scores differ from those of {rival} by more than {work.tolerance}."
@@ -102,6 +129,17 @@ def seconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def _log_probs(frame: Any) -> Any:
+    return frame[["lp_good", "lp_bad"]].to_numpy().ravel()
+
+
+def _flips(scores: probe.Scores, log_probs: Any) -> int:
+    """Count the pairs whose outcome changes if their sentences have these log-probabilities."""
+    good, bad = np.reshape(log_probs, (-1, 2)).T
+    judged = Linking().judge(scores.frame.assign(lp_good=good, lp_bad=bad))
+    return int((judged["outcome"] != scores.frame["outcome"]).sum())
 
 
 def _seconds_caching(model: probe.Model, suite: probe.Suite) -> float:

@@ -5,6 +5,7 @@ import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import probe
 from experiments.benchmarks.measures import Rows, peak_bytes, seconds
+from experiments.benchmarks.workloads import save_llama
 
 # The public API gives accuracies, and the comparison needs the folds and each prediction.
 from probe.analyses.probing.learners import linear
@@ -33,8 +35,33 @@ def sweep(*, repeats: int, **loading: Any) -> Rows:
         yield from against_a_loop(probe.open_activations(folder), repeats, loading["device"])
 
 
-def against_a_loop(store: probe.ActivationStore, repeats: int, device: str | None) -> Rows:
-    pairs, layers = list(store.suite), store.layers("resid")
+def wide(*, repeats: int, **loading: Any) -> Rows:
+    """Sweep 33 layers of width 4,096, on few pairs and on many.
+
+    The activations are those of a random Llama whose blocks are thin, so that it runs on a CPU. The
+    loop is slow, so it is compared on some of the layers. The peak of memory is for all of them.
+    """
+    every = probe.load_suite("zh", phenomena=["anaphor", "ba"], sample=160)
+    text = "".join(sentence for pair in every for sentence in pair.sentences)
+    sizes = {"num_attention_heads": 2, "head_dim": 8, "intermediate_size": 32}
+    sizes |= {"hidden_size": 4096, "num_hidden_layers": 32, "vocab_size": len(set(text)) + 1}
+    few = probe.load_suite([pair.sentences for pair in every[::10]])
+    with tempfile.TemporaryDirectory() as folder:
+        save_llama(Path(folder, "model"), text, **sizes)
+        model = probe.load_model(Path(folder, "model"), progress=False, **loading)
+        for suite, step in ((few, 4), (probe.load_suite([p.sentences for p in every]), 16)):
+            home = Path(folder, str(len(suite)))
+            probe.score(model, suite, cache=home, score_sample=1, reference="none", progress=False)
+            store, layers = probe.open_activations(home), list(range(0, 33, step))
+            for label, figure in against_a_loop(store, repeats, loading["device"], layers):
+                yield f"{len(suite):,} pairs: {label}", figure
+
+
+def against_a_loop(
+    store: probe.ActivationStore, repeats: int, device: str | None, layers: list[int] | None = None
+) -> Rows:
+    pairs, every = list(store.suite), store.layers("resid")
+    layers = layers or every
     labels, folds = labels_of(pairs, GRAMMATICALITY, "", seed=0), by_pair(pairs, 5, 0).folds
     predictions: dict[tuple[Any, int], Any] = {}
 
@@ -49,6 +76,7 @@ def against_a_loop(store: probe.ActivationStore, repeats: int, device: str | Non
 
     ours = partial(probe.sweep, store, device=device, progress=False)
     ours(layers=0)
+    ours = partial(ours, layers=layers)
     times = [[seconds(ours), *(seconds(partial(loop, c)) for c in _CURVES)] for _ in range(repeats)]
     whole, *looped = map(statistics.median, zip(*times, strict=True))
     yield "the default sweep", f"{whole:.2f} s, with the surface baseline and the verdict"
@@ -63,10 +91,11 @@ def against_a_loop(store: probe.ActivationStore, repeats: int, device: str | Non
     worst = np.mean(alike, axis=1).min()
     yield "predictions alike", f"{np.mean(alike):.2%}, and {worst:.1%} at the worst layer"
     peaks = []
-    for some in (layers[:2], layers):
+    for some in (every[:2], every):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             peaks.append(pool.submit(_peak, store.path, some, device).result())
-    yield f"peak memory, {len(layers)} layers against 2", f"{peaks[1] / peaks[0]:.3f}x"
+    memory = f"{peaks[1] / 1e9:.2f} GB, or {peaks[1] / peaks[0]:.2f}x that of 2 layers"
+    yield f"peak memory for {len(every)} layers", memory
 
 
 def _predictions(features: Any, problem: Problem) -> Any:

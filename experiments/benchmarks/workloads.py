@@ -61,9 +61,8 @@ def random_llama(folder: Path, *, rival: str, sample: int, width: int, layers: i
 def save_llama(folder: Path, text: str, **sizes: int) -> None:
     """Save a Llama with random weights, and a tokenizer with a token per character of `text`."""
     save_tokenizer(folder, text)
-    config = transformers.LlamaConfig(
-        intermediate_size=4 * sizes["hidden_size"], tie_word_embeddings=True, **sizes
-    )
+    sizes.setdefault("intermediate_size", 4 * sizes["hidden_size"])
+    config = transformers.LlamaConfig(tie_word_embeddings=True, **sizes)
     torch.manual_seed(0)
     transformers.LlamaForCausalLM(config).save_pretrained(folder)
 

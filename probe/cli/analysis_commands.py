@@ -20,7 +20,8 @@ from probe.core.options import SEED, SITES
 _FIRST_LOOK = ["anaphor_gender", "anaphor_person", "anaphor_c_command"]
 _FIRST_LOOK += ["ba_bei_animacy", "ba_transitivity"]
 _STUDY = (scoring.SCORE_SAMPLE, patching.PATCH_SAMPLE, patching.METHOD, patching.DESIGN, SITES)
-_SCORING = (*scoring.LINKING, scoring.REGION, scoring.PLL, scoring.EOS, *scoring.FOR_VERDICTS)
+_JUDGING = (*scoring.LINKING, scoring.REGION, scoring.PLL, scoring.EOS, scoring.PRECISION)
+_SCORING = (*_JUDGING, *scoring.FOR_VERDICTS)
 _Folder = Annotated[Path, typer.Argument(help="A run folder with cached activations.")]
 _Folders = Annotated[
     list[Path], typer.Argument(help="Run folders of one model. The first gets the result.")

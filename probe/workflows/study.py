@@ -17,6 +17,7 @@ from probe.analyses.patching.design import DesignName
 from probe.analyses.patching.options import Method
 from probe.analyses.patching.summary import PREVIEW_BELOW
 from probe.analyses.scoring.linking import ALPHA, Link, Linking, OwnLink
+from probe.analyses.scoring.precision import Precision
 from probe.analyses.scoring.unigrams import UnigramSource
 from probe.workflows.result import Study
 from probe.workflows.steps import Steps
@@ -37,6 +38,7 @@ def study(
     pll: Pll = "original",
     segmenter: Segmenter | None = None,
     eos: bool = False,
+    precision: Precision = "plain",
     score_sample: int | None = None,
     patch_sample: int | None = PREVIEW_BELOW,
     method: Method = "exact",
@@ -51,7 +53,7 @@ def study(
     """Score, cache, probe and patch `suite`, and write the tables and a report to the folder `out`.
 
     Every pair is cached at `sites`, pooled by mean, and probed under every split. The options from
-    `link` to `eos` are those of `score`, and do not affect patching.
+    `link` to `precision` are those of `score`, and do not affect patching.
 
     Args:
         model: A model from `load_model`.
@@ -66,6 +68,7 @@ def study(
         pll: How a masked model scores: `original` or `word-l2r`.
         segmenter: A function that divides a sentence into words, for `word-l2r`.
         eos: Score the end of the sentence too.
+        precision: `plain` or `verified`, as for `score`.
         score_sample: The pairs to score of each paradigm, or None for all.
         patch_sample: The pairs to patch of each paradigm, or None for all.
         method: `exact` or `attribution`, as for `patch`.
@@ -100,6 +103,7 @@ def study(
         design=design,
         seed=seed,
         report=True,
+        options={"score": {"precision": precision}},
     )
     model, suite = Model.current(model), load_suite(suite)
     return steps.run(model, suite, out, overwrite=overwrite, progress=progress)

@@ -44,8 +44,9 @@ def test_no_module_sets_a_variable_when_it_is_imported():
 def test_onednn_is_given_its_limits_only_for_a_moment(fresh, monkeypatch):
     names, seen = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), []
 
-    def look(*_):
+    def look(*given):
         seen.append([os.environ.get(name) for name in names])
+        return given and torch.nn.functional.linear(*given[:3])
 
     monkeypatch.delenv(names[0], raising=False)
     monkeypatch.setenv(names[1], "7")
@@ -54,4 +55,4 @@ def test_onednn_is_given_its_limits_only_for_a_moment(fresh, monkeypatch):
     module, tokenizer = fresh("gpt2")
     probe.load_model(module, tokenizer=tokenizer, device="cpu")
     look()
-    assert seen == [["48", "7"], [None, "7"]]
+    assert seen == [["48", "7"], ["48", "7"], [None, "7"]]

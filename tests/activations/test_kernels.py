@@ -30,7 +30,7 @@ def test_onednn_gives_the_same_scores_and_gradients(
     weights, honest = [], kernels._Product.apply
     monkeypatch.setattr(kernels._Product, "apply", lambda *a: weights.append(a[1]) or honest(*a))
     monkeypatch.setattr(kernels, "_LEAST_MULTIPLICATIONS", 1)
-    monkeypatch.setattr(network, "onednn_is_faster", lambda: True)
+    monkeypatch.setattr(kernels, "onednn_is_faster", lambda: True)
     found = results(module, tokenizer, edits, backend=backend)
     np.testing.assert_allclose(found, exact, atol=2e-3, rtol=1e-3)
     assert weights and all(w.is_contiguous() or w.T.is_contiguous() for w in weights)
@@ -66,3 +66,28 @@ def test_convolutions_on_a_gpu_are_not_rounded(monkeypatch):
         with lstm._cudnn(allowed=False):
             pass
     assert torch.backends.cudnn.conv.fp32_precision == before and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("fault", [lambda x, w, *_: x @ w.T, lambda: None])
+def test_an_operator_that_has_changed_is_not_used(fresh, edits, fault, monkeypatch):
+    module, tokenizer = fresh("gpt2", **WIDE["gpt2"])
+    expected = probe.score(probe.load_model(module, tokenizer=tokenizer), edits).tokens["lp"]
+    monkeypatch.setattr(kernels, "_LEAST_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(kernels, "onednn_is_faster", lambda: True)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", fault)
+    with pytest.warns(match="oneDNN fails its check"):
+        model = probe.load_model(module, tokenizer=tokenizer, device="cpu")
+    np.testing.assert_allclose(probe.score(model, edits).tokens["lp"], expected, atol=1e-3)
+
+
+def test_torch_s_own_switch_turns_onednn_off(fresh, edits, monkeypatch):
+    module, tokenizer = fresh("gpt2", **WIDE["gpt2"])
+    model, used = probe.load_model(module, tokenizer=tokenizer, device="cpu"), []
+    model.network.onednn = True
+    monkeypatch.setattr(network, "by_onednn", lambda *a: used.append(1) or kernels.linear(*a))
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends.mkldnn, "enabled", False)
+        probe.score(model, edits)
+    assert not used
+    probe.score(model, edits)
+    assert used

@@ -11,21 +11,10 @@ from hypothesis import given, settings, strategies as st
 import probe
 from activations.backends.base import BACKENDS
 from activations.network import head, packing
-from activations.network.network import Network
 from activations.network.rows import Rows
 from tests import tiny
 
 SEQUENCES = st.sets(st.lists(st.integers(1, 3), min_size=1, max_size=6).map(lambda s: (0, *s)))
-
-
-@pytest.fixture
-def passes(monkeypatch):
-    """The rows of every forward pass."""
-    seen, honest = [], Network.log_probs
-    monkeypatch.setattr(
-        Network, "log_probs", lambda s, r, *a, **k: seen.append(r) or honest(s, r, *a, **k)
-    )
-    return seen
 
 
 def assert_plain(model, module, tokenizer, pairs):

@@ -4,6 +4,7 @@ The *base* is the input that the model is run on, and the *source* is the input 
 are copied into it. The *metric* is a weighted sum of log-probabilities, measured on both.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -133,6 +134,14 @@ class Run:
             moves.get(n, n if a == b else -1) == n for n, (a, b) in enumerate(same)
         )
 
+    @cached_property
+    def balanced(self) -> bool:
+        """Whether the metric only compares tokens that are predicted at the same place."""
+        sums: dict[tuple[int, int], float] = defaultdict(float)
+        for read in self.reads:
+            sums[read.source, read.base] += read.weight
+        return not any(sums.values())
+
     @property
     def path(self) -> Moves:
         """Map every base position that the metric depends on to its position in the source.
@@ -253,10 +262,14 @@ class Design:
 
 
 def rows_of_runs(runs: Sequence[Run], side: str) -> Rows:
-    """Make a padded batch of the runs' inputs. `side` is "source", "base" or "donor"."""
+    """Make a padded batch of the runs' inputs. `side` is "source", "base" or "donor".
+
+    Its reads are meant for `weighted_sums`, and need not be log-probabilities one by one.
+    """
     read = [] if side == "donor" else runs
     reads = [[(getattr(own, side), own.token) for own in run.reads] for run in read]
-    return Rows.padded([getattr(run, side) for run in runs], reads)
+    rows = Rows.padded([getattr(run, side) for run in runs], reads)
+    return replace(rows, relative=all(run.balanced for run in runs))
 
 
 def with_all(moves: dict[str, Moves]) -> dict[str, Moves]:

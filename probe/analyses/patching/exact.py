@@ -1,15 +1,20 @@
-"""Exact patching: run the model once for each patch, in batches that start at the patched layer."""
+"""Exact patching: run the model once for each patch, from the patched layer on.
+
+A causal model also starts at the patched token, and stops at the last token that is read.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from activations.backends.base import Hook
 from activations.network.batching import chunks
 from activations.sites import Point
 from probe.analyses.patching.design import Cell, Moves, Patch, Run
@@ -26,14 +31,19 @@ class _Job(NamedTuple):
     Attributes:
         start: The first layer that has to be computed again.
         run: The index of the run.
-        patch: The index of the patch.
+        patches: The indices of the patches that make this change to it.
         moves: For each cell of the patch, the positions to change and where to copy them from.
     """
 
     start: int
     run: int
-    patch: int
+    patches: list[int]
     moves: dict[Cell, Moves]
+
+    @property
+    def first(self) -> int:
+        """The first position that is changed."""
+        return min(min(own) for own in self.moves.values())
 
 
 def patch_exactly(
@@ -57,37 +67,52 @@ def patch_exactly(
     jobs = []
     for job in _jobs(runs, patches, only):
         if along is None and _becomes_the_source(runs.runs[job.run], job.moves):
-            changes[job.run, job.patch] = runs.source_metrics[job.run] - runs.base_metrics[job.run]
+            changes[job.run, job.patches] = (runs.source_metrics - runs.base_metrics)[job.run]
         else:
             jobs.append(job)
     for batch in _batches(runs, jobs):
-        places: dict[Point, list[tuple[int, ...]]] = defaultdict(list)
-        cell_at: dict[Point, Cell] = {}
-        for row, job in enumerate(batch):
-            for cell, moves in job.moves.items():
-                cell_at[cell.point], unit = cell, cell.unit or 0
-                places[cell.point] += [(row, to, job.run, at, unit) for to, at in moves.items()]
-        hooks = {
-            point: partial(_patch, runs, cell_at[point], torch.tensor(own), along)
-            for point, own in places.items()
-        }
         indices = [job.run for job in batch]
-        patched = runs.rerun(indices, hooks)
-        changes[indices, [job.patch for job in batch]] = patched - runs.base_metrics[indices]
+        if runs.branching:
+            rows = runs.branches(indices, [job.first for job in batch])
+            patched = runs.rerun_branches(indices, rows, _hooks(runs, batch, rows.places, along))
+        else:
+            places = [(row, 0) for row in range(len(batch))]
+            patched = runs.rerun(indices, _hooks(runs, batch, places, along))
+        cells = [(n, job.run, patch) for n, job in enumerate(batch) for patch in job.patches]
+        row, run, patch = torch.tensor(cells).T
+        changes[run, patch] = patched[row] - runs.base_metrics[run]
     return changes
+
+
+def _hooks(
+    runs: Unpatched, batch: Sequence[_Job], places: Sequence[tuple[int, int]], along: Tensor | None
+) -> dict[Point, Hook]:
+    """Make a batch's hooks. `places` is as in `Branches`, with an entry for each job."""
+    tokens: dict[Point, list[tuple[int, ...]]] = defaultdict(list)
+    cell_at: dict[Point, Cell] = {}
+    for (row, shift), job in zip(places, batch, strict=True):
+        for cell, moves in job.moves.items():
+            cell_at[cell.point], unit = cell, cell.unit or 0
+            tokens[cell.point] += [(row, to + shift, job.run, at, unit) for to, at in moves.items()]
+    return {
+        point: partial(_patch, runs, cell_at[point], torch.tensor(own), along)
+        for point, own in tokens.items()
+    }
 
 
 def _jobs(
     runs: Unpatched, patches: Sequence[Patch], only: Sequence[Sequence[int]] | None
 ) -> Iterator[_Job]:
-    """Yield each combination of a run and a patch in which the patch could change the metric."""
-    for index, run in enumerate(runs.runs):
+    """Yield, for each run, each distinct change that a patch makes and that could matter."""
+    for index in range(len(runs.runs)):
+        found: dict[object, _Job] = {}
         for number in range(len(patches)) if only is None else only[index]:
-            moves = {cell: run.effective(cell, blocks=runs.blocks) for cell in patches[number]}
-            moves = {c: own for c, own in moves.items() if own and not _alike(runs, index, c, own)}
+            moves = {cell: own for cell in patches[number] if (own := _moves(runs, index, cell))}
             if moves:
                 start = min(runs.network.architecture.start_of(cell.point) for cell in moves)
-                yield _Job(start, index, number, moves)
+                key = tuple((c.point, c.unit, *sorted(own.items())) for c, own in moves.items())
+                found.setdefault(key, _Job(start, index, [], moves)).patches.append(number)
+        yield from found.values()
 
 
 def _becomes_the_source(run: Run, moves: dict[Cell, Moves]) -> bool:
@@ -104,24 +129,38 @@ def _becomes_the_source(run: Run, moves: dict[Cell, Moves]) -> bool:
     return plain and in_place and moves[cell] == {place: place for place in range(len(run.base))}
 
 
-def _alike(runs: Unpatched, index: int, cell: Cell, moves: Moves) -> bool:
-    """Tell whether a patch would only replace input embeddings by identical ones."""
-    return cell.point == EMBEDDINGS and torch.equal(
-        runs.base[EMBEDDINGS][index, list(moves)], runs.donor[EMBEDDINGS][index, [*moves.values()]]
-    )
+def _moves(runs: Unpatched, index: int, cell: Cell) -> Moves:
+    """Give a cell's moves that can matter, without any that bring an identical input embedding."""
+    moves = runs.runs[index].effective(cell, blocks=runs.blocks)
+    if cell.point != EMBEDDINGS or not moves:
+        return moves
+    base, donor = runs.base[EMBEDDINGS][index], runs.donor[EMBEDDINGS][index]
+    differs = (base[list(moves)] != donor[list(moves.values())]).any(-1).tolist()
+    return dict(compress(moves.items(), differs))
 
 
 def _batches(runs: Unpatched, jobs: Sequence[_Job]) -> Iterator[Sequence[_Job]]:
     """Group patches into batches that start at about the same layer and have similar lengths."""
-    size, waiting = runs.size, []
-    ordered = sorted(jobs, key=lambda job: (job.start, len(runs.runs[job.run].base)))
-    for _, layer in groupby(ordered, key=lambda job: job.start):
-        waiting += list(layer)
-        if sum(len(runs.runs[job.run].base) for job in waiting) >= _FEWEST_TOKENS:
-            passes = math.ceil(len(waiting) / size)
-            yield from chunks(waiting, math.ceil(len(waiting) / passes))
+
+    def length(job: _Job) -> int:
+        return len(runs.runs[job.run].base) - job.first * runs.branching
+
+    def divided(some: list[_Job]) -> Iterator[Sequence[_Job]]:
+        if not runs.branching:
+            some.sort(key=length)
+            return chunks(some, math.ceil(len(some) / math.ceil(len(some) / runs.size)))
+        passes = math.ceil(len(some) / runs.fitting(math.ceil(fmean(map(length, some)))))
+        some.sort(key=length)  # Branches need no padding, so each batch gets some of every length.
+        return (some[start::passes] for start in range(passes))
+
+    waiting: list[_Job] = []
+    for _, layer in groupby(sorted(jobs, key=lambda job: job.start), key=lambda job: job.start):
+        waiting += layer
+        if sum(map(length, waiting)) >= _FEWEST_TOKENS:
+            yield from divided(waiting)
             waiting = []
-    yield from chunks(waiting, size)
+    if waiting:
+        yield from divided(waiting)
 
 
 def _patch(

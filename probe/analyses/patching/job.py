@@ -23,7 +23,7 @@ from probe.analyses.patching.checking import Estimated, exactly, work_of_checkin
 from probe.analyses.patching.columns import CHECK_COLUMNS, PAIR_COLUMNS
 from probe.analyses.patching.design import Cell, Design
 from probe.analyses.patching.measuring import Means, Measurement, Measurer
-from probe.analyses.patching.metrics import metric_name, whole_gap
+from probe.analyses.patching.metrics import metric_name, whole_gaps
 from probe.analyses.patching.options import Options, Places
 from probe.analyses.patching.planning import plan
 from probe.analyses.patching.result import Effects
@@ -131,9 +131,10 @@ class PatchingJob:
             "along": self._along and self._along.fingerprint,
         }
         in_parts = name == "pair" and options.metric is None
-        gaps = [whole_gap(self._model, d.pair, journal) if in_parts else np.nan for d in designs]
+        pairs = [design.pair for design in designs]
+        gaps = whole_gaps(self._model, pairs, journal) if in_parts else [np.nan] * len(pairs)
         sign = -1 if options.mode == "noising" else 1
-        units = unit_texts([design.pair for design in designs])
+        units = unit_texts(pairs)
         for measurer, cells in self._parts(designs, journal):
             checking = work_of_checking(measurer, designs, cells)
             found = measurer.measure(designs, [(cell,) for cell in cells], advance)

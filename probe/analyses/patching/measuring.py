@@ -146,17 +146,19 @@ class Measurer:
     def _cost(self, designs: Sequence[Design], patches: Sequence[Patch]) -> float:
         """Estimate the cost of patching these pairs, in tokens that pass through the whole model.
 
-        An exact patch at a late layer counts for less, since only the layers after it are run.
+        An exact patch at a late layer counts for less, since only the layers after it are run. So
+        does one at a late token of a causal model.
         """
-        blocks, total = self.model.layers, 0.0
+        blocks, total, branching = self.model.layers, 0.0, bool(self.model.network.packable)
         first = (min(patch, key=lambda cell: cell.point.layer) for patch in patches)
         counts = Counter(cell._replace(unit=None) for cell in first)
         start_of = self.model.network.architecture.start_of
         share = {cell.point: 1 - start_of(cell.point) / blocks for cell in counts}
         for run in (run for design in designs for run in design.runs):
             if self.estimator is None:
-                live = (cell for cell in counts if run.effective(cell, blocks=blocks))
-                passes = sum(share[cell.point] * counts[cell] for cell in live)
+                live = {cell: own for cell in counts if (own := run.effective(cell, blocks=blocks))}
+                skipped = {cell: min(own) * branching / len(run.base) for cell, own in live.items()}
+                passes = sum(share[c.point] * counts[c] * (1 - skipped[c]) for c in live)
             elif self.estimator == "integrated":
                 passes = 2 * self.steps * (1 if run.token_for_token else sum(share.values()))
             else:
@@ -183,7 +185,13 @@ class Measurer:
         step = math.ceil(len(runs) / batches)
         for batch in (slice(start, start + step) for start in range(0, len(runs), step)):
             ready = Unpatched(
-                network, runs[batch], points, metric=self.metric, means=means, differentiate=sloped
+                network,
+                runs[batch],
+                points,
+                metric=self.metric,
+                means=means,
+                differentiate=sloped,
+                branching=self.estimator is None,
             )
             if self.estimator is None:
                 along = None if self.along is None else torch.tensor(self.along.vector)

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from activations.models.model import Model
+from activations.network.batching import chunks
 from activations.network.rows import Rows
 from activations.tokens.queries import Procedure
 from paradigms.errors import OptionError
 from paradigms.pairs import Pair
 from probe.analyses.patching.design import Design, Run
+from probe.analyses.scoring.asking import Asked, answers
 from probe.analyses.scoring.tables import check_finite
 from probe.storage.journal import Journal
 
@@ -60,8 +62,7 @@ def weighted_sums(values: Tensor, runs: Sequence[Run]) -> Tensor:
     """
     weights = [read.weight for run in runs for read in run.reads]
     terms = values.cpu().double() * torch.tensor(weights, dtype=torch.float64)
-    owners = [row for row, run in enumerate(runs) for _ in run.reads]
-    return terms.new_zeros(len(runs)).index_add(0, torch.tensor(owners), terms)
+    return terms.new_zeros(len(runs)).index_add(0, _owners(runs), terms)
 
 
 def own_sums(
@@ -89,22 +90,26 @@ def own_sums(
         raise OptionError(
             "The metric has no gradient, so attribution cannot work: use exact patching."
         )
-    terms = values.cpu().double()
-    return terms.new_zeros(len(runs)).index_add(0, rows.slots // rows.ids.shape[1], terms)
+    terms, owners = values.cpu().double(), torch.zeros_like(rows.slots)
+    owners[rows.sources] = _owners(runs)
+    return terms.new_zeros(len(runs)).index_add(0, owners, terms)
 
 
-def whole_gap(model: Model, pair: Pair, journal: Journal) -> float:
-    """Return the log-probability of a pair's whole good sentence minus that of its bad sentence.
+def _owners(runs: Sequence[Run]) -> Tensor:
+    """Give the number of the run of each read."""
+    return torch.tensor([number for number, run in enumerate(runs) for _ in run.reads])
+
+
+def whole_gaps(model: Model, pairs: Sequence[Pair], journal: Journal) -> list[float]:
+    """Return the log-probability of each pair's whole good sentence minus that of its bad one.
 
     The patching metric covers only the tokens that both sentences share, so this shows how much of
-    the model's preference it leaves out.
+    the model's preference it leaves out. Pairs that have been scored are not run again.
     """
-
-    def compute() -> float:
-        queries = model.objective.queries(Procedure(), pair, model.tokenizer.encode(pair))
-        log_probs = model.objective.log_probs(queries)
-        good, bad = (math.fsum(log_probs[query]) for query in queries)
-        check_finite(pair.label, [good, bad])
-        return good - bad
-
-    return float(journal.kept(journal.key("gap", model.identity, pair.sentences), compute))
+    gaps = []
+    for some in chunks(pairs, model.objective.part_pairs):
+        found = answers(model.objective, [Asked.of(model, Procedure(), p) for p in some], journal)
+        for pair, (good, bad) in zip(some, found, strict=True):
+            gaps.append(math.fsum(good) - math.fsum(bad))
+            check_finite(pair.label, gaps[-1:])
+    return gaps

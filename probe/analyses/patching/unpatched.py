@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,9 +10,11 @@ from torch.nn.functional import pad
 
 from activations.backends.base import Hook
 from activations.network.batching import chunks
+from activations.network.branches import Branch, Branches, Memory
 from activations.network.kernels import full_precision
 from activations.network.network import Gradients, Network
 from activations.network.rows import Rows
+from activations.network.shortcuts import can_branch
 from activations.sites import Point, unit_of
 from probe.analyses.patching.design import Cell, Run, rows_of_runs
 from probe.analyses.patching.metrics import OwnMetric, own_sums, weighted_sums
@@ -21,9 +23,13 @@ EMBEDDINGS = Point("resid", 0)
 
 
 class _Side(NamedTuple):
-    """What unpatched passes gave for one kind of input: the sources, the bases or the donors."""
+    """What unpatched passes gave for one kind of input: the sources, the bases or the donors.
+
+    `terms` has, for each run, the value of each position and token that the built-in metric reads.
+    """
 
     metrics: Tensor
+    terms: list[dict[tuple[int, int], float]]
     activations: dict[Point, Tensor]
     gradients: dict[Point, Tensor]
 
@@ -33,7 +39,8 @@ class Unpatched:
 
     Each run has a *base*, the input to be patched, and a *source*, the input to compare it with.
     Activations have axes (run, token, width), are padded on the right, and are kept for the sites
-    and layers in `points`.
+    and layers in `points`. With `branching`, a causal model's keys and values are kept too, so that
+    the tokens before a patch need not be run again.
 
     Attributes:
         base: The activations of the bases.
@@ -53,21 +60,31 @@ class Unpatched:
         metric: OwnMetric | None = None,
         means: Mapping[Point, Tensor] | None = None,
         differentiate: Sequence[Point] = (),
+        branching: bool = False,
     ) -> None:
         self.network, self.runs, self.metric = network, runs, metric
         self.blocks = network.architecture.blocks
         self._good: dict[int, Tensor] = {}
         wanted = set(points)
         starts = {Point("resid", self.network.architecture.start_of(point)) for point in wanted}
-        sides = {"source": set() if runs[0].ablated else wanted, "base": wanted | starts}
-        # The grammatical input goes first, since a user's metric is given its predictions.
-        order = ("base", "source") if runs[0].noising else ("source", "base")
-        found = {
-            side: self._observe(side, sides[side], differentiate if side == "base" else ())
-            for side in order
-        }
-        self.source_metrics, self.donor, _ = found["source"]
-        self.base_metrics, self.base, self.gradients = found["base"]
+        branching &= runs[0].causal and all(point.site != "pattern" for point in wanted)
+        branching &= max(len(run.base) for run in runs) <= network.packable
+        self._memory = Memory() if branching and can_branch(network) else None
+        self._bases = {run.base for run in runs}
+        sources = {_input(run, "source"): number for number, run in enumerate(runs)}
+        twins = [sources.get(_input(run, "base")) for run in runs]
+        if {*twins} != {None} and not (metric or differentiate or runs[0].ablated):
+            found = self._observe_once(twins, wanted | starts)
+        else:
+            sides = {"source": set() if runs[0].ablated else wanted, "base": wanted | starts}
+            # The grammatical input goes first, since a user's metric is given its predictions.
+            order = ("base", "source") if runs[0].noising else ("source", "base")
+            found = {
+                side: self._observe(side, sides[side], differentiate if side == "base" else ())
+                for side in order
+            }
+        self.source_metrics, _, self.donor, _ = found["source"]
+        self.base_metrics, self._terms, self.base, self.gradients = found["base"]
         if means is not None:
             self.donor = {p: means[p].to(self.base[p]).expand(len(runs), -1, -1) for p in wanted}
         elif runs[0].donor is not None:
@@ -77,6 +94,15 @@ class Unpatched:
     def size(self) -> int:
         """The number of runs that fit into one pass through the model."""
         tokens = max(len(ids or ()) for r in self.runs for ids in (r.source, r.base, r.donor))
+        return self.fitting(tokens)
+
+    @property
+    def branching(self) -> bool:
+        """Whether `branches` can be used."""
+        return self._memory is not None
+
+    def fitting(self, tokens: int) -> int:
+        """Count the runs that fit into one pass, if so many tokens of each are computed."""
         slots = max(len(run.reads) for run in self.runs)
         kept = 4 * self.network.vocabulary if self.metric else 0
         return self.network.budget.count(tokens=tokens, slots=slots, kept=kept)
@@ -99,18 +125,34 @@ class Unpatched:
         The layers before the first hook are skipped, since their stored output can be reused.
         """
         rows = self._rows(indices, "base")
-        start = Point("resid", min(self.network.architecture.start_of(point) for point in hooks))
-        resid = self.base[start][list(indices), : rows.ids.shape[1]]
-        then = hooks.get(start, lambda activation: activation)
-        values = self.network.log_probs(
-            rows,
-            {**self._widened(hooks), start: lambda _: then(resid)},
-            start=start.layer,
-            gradients=gradients,
-            whole=self.metric is not None,
-        )
+        tokens = list(indices), slice(rows.ids.shape[1])
+        values = self._resumed(rows, tokens, hooks, gradients)
         with torch.set_grad_enabled(bool(gradients)):
             return self._sums(values, rows, indices, "base")
+
+    def branches(self, indices: Sequence[int], firsts: Sequence[int]) -> Branches:
+        """Lay out the chosen bases, each from the position in `firsts` on, for `rerun_branches`."""
+        assert self._memory is not None
+        runs, found = [self.runs[index] for index in indices], []
+        for run, first in zip(runs, firsts, strict=True):
+            # Only the built-in metric is a sum, whose earlier terms can be taken over.
+            start = min(first, *(read.base for read in run.reads)) if self.metric else first
+            reads = [(read.base, read.token) for read in run.reads if read.base >= start]
+            found.append(Branch(run.base, start, reads))
+        return self._memory.rows(found, relative=all(run.balanced for run in runs))
+
+    def rerun_branches(
+        self, indices: Sequence[int], rows: Branches, hooks: Mapping[Point, Hook]
+    ) -> Tensor:
+        """Do as `rerun`, on the `rows` that `branches` made of these bases."""
+        values = self._resumed(rows, (torch.tensor(indices)[rows.owners], rows.depths), hooks)
+        if self.metric:
+            return self._sums(values, rows, indices, "base")
+        fresh, terms = iter(values.tolist()), []
+        for index, branch in zip(indices, rows.branches, strict=True):
+            own = self._terms[index] | {read: next(fresh) for read in branch.reads}
+            terms.append(own)
+        return _weighted(terms, [self.runs[index] for index in indices])
 
     def differentiated(
         self,
@@ -134,6 +176,20 @@ class Unpatched:
             metrics = run({**hooks, **{point: partial(add, point) for point in points}})
             found = torch.autograd.grad(metrics.sum(), [zeros[point] for point in points])
         return metrics.detach(), dict(zip(points, found, strict=True))
+
+    def _resumed(
+        self, rows: Rows, tokens: Any, hooks: Mapping[Point, Hook], gradients: Gradients = False
+    ) -> Tensor:
+        """Run `rows` from their first hook on. `tokens` picks them from the bases' activations."""
+        start = Point("resid", min(self.network.architecture.start_of(point) for point in hooks))
+        resid, then = self.base[start][tokens], hooks.get(start, lambda activation: activation)
+        return self.network.log_probs(
+            rows,
+            {**self._widened(hooks), start: lambda _: then(resid)},
+            start=start.layer,
+            gradients=gradients,
+            whole=self.metric is not None,
+        )
 
     def _widened(self, hooks: Mapping[Point, Hook]) -> dict[Point, Hook]:
         """Show the hooks at attention patterns as many keys in every batch, padded with zeros."""
@@ -170,16 +226,35 @@ class Unpatched:
     def _observe(self, side: str, points: set[Point], differentiate: Sequence[Point] = ()) -> _Side:
         """Run all the sources, bases or donors in batches, keeping the activations at `points`."""
         batches = chunks(range(len(self.runs)), self.size)
-        passes = [self._pass(batch, side, points, differentiate) for batch in batches]
-        metrics, *kept = zip(*passes, strict=True)
-        longest = max(len(getattr(run, side)) for run in self.runs)
-        return _Side(torch.cat(metrics), *(_joined(own, longest) for own in kept))
+        return _joined([self._pass(batch, side, points, differentiate) for batch in batches])
+
+    def _observe_once(self, twins: Sequence[int | None], points: set[Point]) -> dict[str, _Side]:
+        """Run the sources, and only those bases that are not also a source, as a mirror's is.
+
+        `twins` has, for each run, the number of the run whose source is its base, or None.
+        """
+        count, lone = len(self.runs), [n for n, twin in enumerate(twins) if twin is None]
+        chosen = {"source": range(count), "base": lone}
+        batches = ((side, own) for side in chosen for own in chunks(chosen[side], self.size))
+        both = _joined([self._pass(own, side, points, ()) for side, own in batches])
+        later = iter(range(count, count + len(lone)))
+        rows = [next(later) if twin is None else twin for twin in twins]
+        terms, longest = [both.terms[n] for n in rows], max(len(run.base) for run in self.runs)
+        sources = {point: own[:count] for point, own in both.activations.items()}
+        bases = {point: own[rows, :longest] for point, own in both.activations.items()}
+        return {
+            "source": _Side(both.metrics[:count], [], sources, {}),
+            "base": _Side(_weighted(terms, self.runs), terms, bases, {}),
+        }
 
     def _pass(
         self, indices: Sequence[int], side: str, points: set[Point], differentiate: Sequence[Point]
     ) -> _Side:
         """Run one batch of sources, bases or donors, and keep its activations at `points`."""
-        rows, seen = self._rows(indices, side), {}
+        rows, seen, terms = self._rows(indices, side), {}, []
+        inputs = [getattr(self.runs[index], side) for index in indices]
+        if self._memory is not None and not self._bases.isdisjoint(inputs):
+            rows = self._memory.recording(rows, inputs)
 
         def keep(point: Point, activation: Tensor) -> Tensor:
             seen[point] = activation.detach().clone()
@@ -189,19 +264,42 @@ class Unpatched:
             whole = self.metric is not None
             own, sloped = self._widened(hooks), bool(differentiate)
             values = self.network.log_probs(rows, own, gradients=sloped, whole=whole)
-            return values if side == "donor" else self._sums(values, rows, indices, side)
+            if side == "donor":
+                return values
+            found = iter([] if whole else values.tolist())
+            for reads in () if whole else (self.runs[index].reads for index in indices):
+                terms.append({(getattr(read, side), read.token): next(found) for read in reads})
+            return self._sums(values, rows, indices, side)
 
         hooks = {point: partial(keep, point) for point in points}
         if not differentiate:
-            return _Side(run(hooks).detach(), seen, {})
+            return _Side(run(hooks).detach(), terms, seen, {})
         metrics, gradients = self.differentiated(run, hooks, differentiate)
-        return _Side(metrics, seen, gradients)
+        return _Side(metrics, terms, seen, gradients)
 
 
-def _joined(batches: Sequence[dict[Point, Tensor]], tokens: int) -> dict[Point, Tensor]:
-    """Concatenate the activations of several batches, padding each on the right to `tokens`."""
+def _input(run: Run, side: str) -> object:
+    """Describe a run's source or base, with the tokens that are read from it."""
+    reads = frozenset((getattr(read, side), read.token) for read in run.reads)
+    return getattr(run, side), reads, run.balanced
 
-    def padded(value: Tensor) -> Tensor:
-        return pad(value, (0, 0, 0, tokens - value.shape[1]))
 
-    return {point: torch.cat([padded(own[point]) for own in batches]) for point in batches[0]}
+def _weighted(terms: Sequence[Mapping[tuple[int, int], float]], runs: Sequence[Run]) -> Tensor:
+    """Compute the built-in metric of each run's base from its terms."""
+    pairs = zip(terms, runs, strict=True)
+    values = [own[read.base, read.token] for own, run in pairs for read in run.reads]
+    return weighted_sums(torch.tensor(values, dtype=torch.float64), runs)
+
+
+def _joined(batches: Sequence[_Side]) -> _Side:
+    """Join the results of several batches, padding their activations on the right."""
+
+    def joined(kept: Sequence[dict[Point, Tensor]], point: Point) -> Tensor:
+        most = max(own[point].shape[1] for own in kept)
+        return torch.cat([pad(own[point], (0, 0, 0, most - own[point].shape[1])) for own in kept])
+
+    metrics, terms, *both = zip(*batches, strict=True)
+    activations, gradients = ({point: joined(own, point) for point in own[0]} for own in both)
+    return _Side(
+        torch.cat(metrics), [own for some in terms for own in some], activations, gradients
+    )

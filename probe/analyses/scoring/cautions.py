@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from paradigms.generating import is_built_in
+from probe.analyses.scoring.linking import link_text
 from probe.core.phrases import names_text
 from probe.core.statistics.intervals import wilson
 
@@ -17,6 +18,29 @@ def knockout_cautions(model: Mapping[str, Any]) -> list[str]:
     """Say that scores are not those of the intact model, if parts of it were knocked out."""
     without = model.get("without")
     return [f"These are not the intact model's scores: it ran without {without}."] * bool(without)
+
+
+def rounding_cautions(scores: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
+    """Say which outcomes rounding may have changed, as far as that was measured."""
+    model, settings = provenance["model"], provenance["settings"]
+    if not (record := settings.get("rounding")):
+        return precision_cautions(model)
+    same, total = record["judged_by"] == link_text(settings), len(scores)
+    if record["verified"]:
+        fast = 0 if same else (scores["precision"] != "float32").sum()
+        return precision_cautions(model) + [
+            f"{fast} of {total} pairs were scored in {record['fast_format']}, and their outcomes "
+            f"were verified only under {record['judged_by']}: score again to verify these."
+        ] * bool(fast)
+    if not same:
+        return precision_cautions(model)
+    close = (scores["score_good"] - scores["score_bad"]).abs() <= record["bound"]
+    return [
+        f"Rounding in {model['dtype']} moved the margin between a pair's scores by up to "
+        f"{record['largest_error']:.2g} in a sample of {record['sample']} pairs. That leaves "
+        f"{(close & ~scores['indistinguishable']).sum()} of {total} outcomes in doubt: confirm in "
+        "float32, or with verified precision."
+    ]
 
 
 def precision_cautions(model: Mapping[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ _TAKEN = {*COLUMNS, "link", "alpha", "beta", "gamma", "outcome", "indistinguisha
 _TAKEN |= {f"{own}_{side}" for own in ("lp", "tokens", "score", "unknown") for side in SIDES}
 _TAKEN |= {"unigram_good", "unigram_bad", "region", "row", "model", "revision", "data", "part"}
 _TAKEN |= {"overall", "accuracy", "low", "high", "human", "pairs", "correct", "ties", "paradigms"}
-_TAKEN |= {"average", "without"}
+_TAKEN |= {"average", "without", "precision"}
 # The tables of items have these too.
 _OF_ITEMS = {"item", "condition", "region_number", "text", "surprisal", "tokens", "shared"}
 _OF_ITEMS |= {"sentence", "lp", "score", "unknown", "prediction", "holds", "items"}

@@ -1,10 +1,14 @@
 """Score a suite, and cache its activations, in one pass over the data."""
 
 from array import array
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from activations.models.model import Model
 from activations.network.batching import chunks
@@ -23,26 +27,39 @@ from paradigms.pairs import Pair
 from paradigms.references import NONE
 from paradigms.regions import ALL
 from paradigms.suite import Suite
+from probe.analyses.scoring.asking import Asked, scoring_key
 from probe.analyses.scoring.caching import Cache
 from probe.analyses.scoring.cautions import reversal_cautions
 from probe.analyses.scoring.items.result import Surprisals
 from probe.analyses.scoring.items.tables import surprisals
-from probe.analyses.scoring.linking import Linking
+from probe.analyses.scoring.linking import Linking, link_text
+from probe.analyses.scoring.precision import (
+    HALF_SAMPLE,
+    Precision,
+    Verifier,
+    half_precision_record,
+    is_measurable,
+    is_verified,
+    spread,
+)
 from probe.analyses.scoring.result import Scores, derive
 from probe.analyses.scoring.tables import (
     check_finite,
     count_left_out,
     first_token_caution,
+    judged,
     no_such_region,
 )
 from probe.analyses.scoring.token_table import PairLogProbs, has_region, raw_tables
 from probe.analyses.scoring.unigrams import UnigramSource, unigrams_for
 from probe.core.progress import progress_bar
 from probe.core.results import provenance
+from probe.core.statistics.arrays import Floats
 from probe.storage.journal import Journal
 
 # What the provenance keeps of each published benchmark.
 _BENCHMARK_FIELDS = ("citation", "paradigms", "human_accuracy", "human_by_paradigm")
+Measured = tuple[Alignment, PairLogProbs]
 
 
 class ScoringJob:
@@ -71,14 +88,17 @@ class ScoringJob:
         cache: Path | None,
         score_sample: int | None,
         seed: int,
+        precision: Precision = "plain",
         **caching: Any,
     ) -> None:
         self._model, data = model, load_suite(suite)
         suite, sampled = as_scored(data), data.sample(score_sample, seed=seed)
         self._items = sampled if isinstance(sampled, Items) else None
+        verified = is_verified(precision)
         if self._items:
-            _check_for_items(region, procedure, caching)
+            _check_for_items(region, procedure, verified, caching)
             caching["reference"] = NONE
+        self._verifier = Verifier(model, self._margins, caching=bool(cache)) if verified else None
         self._linking, self._region, self.given = linking, region, suite
         self._seed = whole_number("The seed", seed, minimum=0)
         identity = model.identity
@@ -98,7 +118,7 @@ class ScoringJob:
             sentences, queries = self._encoded(pair)
             if sentences[0].bare and pair.key in scored:
                 self._first_differs += sentences[0].ids[0] != sentences[1].ids[0]
-            self._keys.append(self._journal.key("score", identity, queries))
+            self._keys.append(scoring_key(identity, queries))
             self._tokens.append(sum(len(own.ids) for own in sentences))
             self._costs.append(sum(map(model.objective.cost, sentences)))
         if self._first_differs:
@@ -120,6 +140,8 @@ class ScoringJob:
             if self.cache and part_path(self.cache.folder, part).exists():
                 self._cached.add(part)
             self._unscored.difference_update(self._known(part))
+        if (verifier := self._verifier) and verifier.fast:
+            self._unscored = {n for n in self._unscored if not verifier.has(self._keys[n], journal)}
 
     @property
     def work(self) -> int:
@@ -135,11 +157,10 @@ class ScoringJob:
 
     def run(self, *, progress: bool) -> Scores | Surprisals:
         """Score and cache whatever is not yet done, and return the scores of all `scored` pairs."""
-        eos_id = self._model.tokenizer.eos_id if self.procedure["eos"] else None
         with progress_bar("Scoring", self.work, show=progress) as advance:
             with BackgroundWriter(overlap=self._model.device.type != "cpu") as writer:
                 parts = (self._run_part(part, advance, writer) for part in range(len(self._parts)))
-                tables = raw_tables(self.scored, chain.from_iterable(parts), eos_id=eos_id)
+                tables = self._tables(self.scored, chain.from_iterable(parts))
             if self.cache:
                 self.cache.finish(advance)
         settings = {**self.procedure, "seed": self._seed, "without_region": self._without_region}
@@ -150,9 +171,39 @@ class ScoringJob:
             for name, benchmark in self.scored.benchmarks.items()
         }
         scores = derive(*tables, source, self._linking, self._unigrams, self._region)
+        if not self._items and (self._verifier or is_measurable(self._model)):
+            scores = self._with_precision(scores)
         for caution in reversal_cautions(scores.frame, source["benchmarks"]):
             warn(caution)
         return surprisals(scores, self._items) if self._items else scores
+
+    def _tables(self, pairs: Suite, measured: Iterable[Measured]) -> tuple[Any, Any]:
+        eos_id = self._model.tokenizer.eos_id if self.procedure["eos"] else None
+        return raw_tables(pairs, measured, eos_id=eos_id)
+
+    def _margins(self, measured: Sequence[Measured]) -> Floats:
+        """Give by how much each pair's good sentence scores higher than its bad one."""
+        pairs, tokens = self._tables(Suite(own.pair for own, _ in measured), measured)
+        tokens = self._unigrams.attach(tokens)[0] if self._unigrams else tokens
+        frame = judged(pairs, tokens, self._linking, self._region)
+        return np.asarray(frame["score_good"] - frame["score_bad"])
+
+    def _with_precision(self, scores: Scores) -> Scores:
+        """Add each pair's precision to the scores, and what is known of their rounding."""
+        frame, settings = scores.frame, scores.provenance["settings"]
+        formats: str | list[str] = self._model.provenance["dtype"]
+        if self._verifier:
+            record, formats = self._verifier.record(), self._verifier.formats or formats
+        else:
+            rows = spread(len(frame), HALF_SAMPLE)
+            sample = [Asked.of(self._model, self._procedure, self.scored[n]) for n in rows]
+            record = half_precision_record(
+                self._model, sample, frame.iloc[rows], self._margins, self._journal
+            )
+        if record:
+            record |= {"verified": bool(self._verifier), "judged_by": link_text(settings)}
+        source = {**scores.provenance, "settings": settings | {"rounding": record}}
+        return replace(scores, frame=frame.assign(precision=formats), provenance=source)
 
     def _having_region(self, suite: Suite) -> Suite:
         """Keep the pairs that have the region to be scored, so that no others are run in vain."""
@@ -183,9 +234,7 @@ class ScoringJob:
         }
         return {index: both for index, both in found.items() if both}
 
-    def _run_part(
-        self, part: int, advance: Advance, writer: BackgroundWriter
-    ) -> list[tuple[Alignment, PairLogProbs]]:
+    def _run_part(self, part: int, advance: Advance, writer: BackgroundWriter) -> list[Measured]:
         """Score and cache one part. Returns each scored pair's alignment and log-probabilities."""
         indices, known = self._parts[part], self._known(part)
         alignments, queries = {}, {}
@@ -193,7 +242,8 @@ class ScoringJob:
             sentences, queries[index] = self._encoded(self.suite[index])
             alignments[index] = align(self.suite[index], sentences)
         scored = [index for index in indices if index in self._to_score]
-        unscored = [index for index in scored if index not in known]
+        verifier = self._verifier if self._verifier and self._verifier.fast else None
+        unscored = [index for index in scored if index not in known and not verifier]
         asked = [query for index in unscored for query in queries[index]]
         if self.cache and part not in self._cached:
             every = [query for both in queries.values() for query in both]
@@ -201,6 +251,9 @@ class ScoringJob:
         else:
             found = self._model.objective.log_probs(asked, advance=advance)
         known |= {index: [found[query].tolist() for query in queries[index]] for index in unscored}
+        if verifier and scored:
+            pairs = [Asked(self._keys[n], alignments[n], queries[n]) for n in scored]
+            known = dict(zip(scored, verifier.verified(pairs, self._journal, advance), strict=True))
         for index in scored:
             check_finite(self.suite[index].label, chain(*known[index]))
         self._journal.put({self._keys[index]: known[index] for index in unscored})
@@ -212,8 +265,10 @@ class ScoringJob:
         return [(alignments[index], known[index]) for index in scored]
 
 
-def _check_for_items(region: str, procedure: Procedure, caching: dict[str, Any]) -> None:
-    given = {"region": region != ALL, "eos": procedure.eos}
+def _check_for_items(
+    region: str, procedure: Procedure, verified: bool, caching: dict[str, Any]
+) -> None:
+    given = {"region": region != ALL, "eos": procedure.eos, "precision": verified}
     given["reference"] = caching.get("reference") not in (None, NONE)
     given["placebos"] = caching.get("placebos") is not None
     for name in filter(given.get, given):

@@ -20,13 +20,19 @@ LINKING = shared.under(
     Option("gamma", float, "The constant that morcela adds."),
     Option("unigrams", Path, "The unigram table that slor and morcela need.", in_grid=False),
 )
-REGION, PLL, EOS = shared.under(
+REGION, PLL, EOS, PRECISION = shared.under(
     "Scoring",
     Option("region", str, "Score only the critical region, or a region of this name.", "all"),
     Option(
         "pll", str, "How a masked model scores: original or word-l2r.", "original", in_grid=False
     ),
     Option("eos", bool, "Score a causal model's end of sentence too.", False),
+    Option(
+        "precision",
+        str,
+        "With verified, score in bfloat16 or TF32, and the close pairs again in float32.",
+        choices=("plain", "verified"),
+    ),
 )
 FOR_VERDICTS = shared.under(
     "Verdicts",
@@ -74,7 +80,7 @@ RECORD = Analysis(
     name="score",
     summary="Score pairs or items, and with --cache store their activations for probing.",
     options=(
-        *(*_CACHING, *LINKING, REGION, PLL, EOS, *FOR_VERDICTS),
+        *(*_CACHING, *LINKING, REGION, PLL, EOS, PRECISION, *FOR_VERDICTS),
         *(*WITHOUT, ABLATION._replace(in_grid=False), SCORE_SAMPLE, shared.SEED),
     ),
     tables={

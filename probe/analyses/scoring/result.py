@@ -9,7 +9,7 @@ import pandas as pd
 from paradigms.errors import OptionError, warn
 from paradigms.words import Segmenter
 from probe.analyses.scoring.accuracy import Average, accuracy_table
-from probe.analyses.scoring.cautions import knockout_cautions, precision_cautions, reversal_cautions
+from probe.analyses.scoring.cautions import knockout_cautions, reversal_cautions, rounding_cautions
 from probe.analyses.scoring.length_bias import ALPHAS, LengthBias, length_bias_table
 from probe.analyses.scoring.linking import ALPHA, LINKS, Link, Linking, OwnLink
 from probe.analyses.scoring.surprisal import SurprisalUnit, TextLevel, surprisal_table
@@ -36,7 +36,8 @@ class Scores(Result):
             log-probabilities, and `tokens_good` and `tokens_bad` their lengths. `score_good` and
             `score_bad` come from the linking function. `outcome` is "correct" if the good sentence
             scores higher, "wrong" if the bad one does, and otherwise "tie". The other columns of
-            your file follow, as text.
+            your file follow, as text. Under verified or half precision, `precision` names the
+            format in which each pair was scored.
         provenance: The model, data, settings and library versions behind the scores.
 
     Example:
@@ -210,7 +211,7 @@ class Scores(Result):
         if count := settings.get("unseen_tokens"):
             cautions.append(f"{count} of {len(self._tokens)} tokens are not in the unigram table.")
         cautions += reversal_cautions(frame, self.provenance["benchmarks"])
-        return cautions + precision_cautions(self.provenance["model"])
+        return cautions + rounding_cautions(frame, self.provenance)
 
     def _captioned(self, table: pd.DataFrame) -> pd.DataFrame:
         """Give a table a caption for export, which names the model and repeats the cautions."""

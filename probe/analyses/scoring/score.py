@@ -24,6 +24,7 @@ from probe.analyses.components.units import Named
 from probe.analyses.scoring.items.result import Surprisals
 from probe.analyses.scoring.job import ScoringJob
 from probe.analyses.scoring.linking import ALPHA, Link, Linking, OwnLink
+from probe.analyses.scoring.precision import Precision
 from probe.analyses.scoring.result import Scores
 from probe.analyses.scoring.saving import opened_for_scoring
 from probe.analyses.scoring.unigrams import UnigramSource
@@ -49,6 +50,7 @@ def score(
     pll: Pll = "original",
     segmenter: Segmenter | None = None,
     eos: bool = False,
+    precision: Precision = "plain",
     bos: str | None = None,
     prefix: str | None = None,
     chat: bool | None = None,
@@ -94,6 +96,9 @@ def score(
         segmenter: For "word-l2r", a function that cuts a sentence into a list of its words. By
             default, jieba segments Chinese.
         eos: Also score a causal model's end-of-sentence token.
+        precision: "verified" scores in bfloat16 or TF32 where the device is faster in those, and
+            scores the close pairs again in float32. The outcomes are then float32's, and the column
+            `precision` says how each pair was scored. "plain" uses the model's own dtype.
         bos: For this call alone, the token that starts the input: "auto", "none" or a token. By
             default it is what `load_model` was given. To probe and patch under the same context,
             give this option and the next two to `load_model` or `Model.with_context` instead.
@@ -171,6 +176,7 @@ def score(
         reference=reference,
         placebos=placebos,
         score_sample=score_sample,
+        precision=precision,
         seed=seed,
     )
     if folder:

@@ -91,6 +91,12 @@ class ScoresPresenter(Presenter[Scores]):
             link = f"divided by its number of tokens to the power {settings['alpha']}"
             link += " (SLLN-LP; Liu et al. 2026)"
         yield f"Each sentence's {measure} was {link}."
+        if (rounding := settings.get("rounding", {})).get("largest_error") and rounding["verified"]:
+            exact = (self.result.frame["precision"] == "float32").sum()
+            yield (
+                f"Products were computed in {rounding['fast_format']}, and the {exact} pairs that "
+                "were close or were drawn as a sample were scored again in float32."
+            )
         yield (
             "A pair is correct if its good sentence scores higher, and a tie is not. Each paradigm "
             "weighs the same. The 95% intervals count a pair and its mirror as one unit, and cover "

@@ -19,7 +19,7 @@ from probe.core.statistics.units import FOUND_REGIONS, RegionTexts, Units, unit_
 _PAIR_COLUMNS = [*COLUMNS, "lp_good", "lp_bad", "tokens_good", "tokens_bad", "link", "alpha"]
 _PAIR_COLUMNS += ["score_good", "score_bad", "outcome", "unknown_good", "unknown_bad"]
 _PAIR_COLUMNS += ["indistinguishable", "region", "beta", "gamma", "unigram_good", "unigram_bad"]
-_PAIR_COLUMNS += ["units", "without"]
+_PAIR_COLUMNS += ["units", "without", "precision"]
 
 
 def judged(

@@ -1,5 +1,6 @@
 """The jobs that the doctor runs. Each imports its analysis itself, as a library may be missing."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -52,6 +53,17 @@ def _score(trial: Trial) -> Found:
 
     suite = trial.bench.suite if trial.model.kind == "causal" else trial.bench.paradigm
     return [score(trial.model, suite, progress=False).tokens["lp"]], len(suite)
+
+
+def _verified(trial: Trial) -> Found:
+    """Compare each pair's outcome under verified precision with its outcome in float32."""
+    from probe.analyses.scoring.score import score
+
+    precision: Any = "plain" if trial.reference else "verified"
+    with warnings.catch_warnings(action="ignore"):  # A device without a fast format says so.
+        frame = score(trial.model, trial.bench.suite, precision=precision, progress=False).frame
+    margins = frame["score_good"] - frame["score_bad"]
+    return [margins.clip(-0.01, 0.01) * 100], len(frame)
 
 
 def _cache(trial: Trial) -> Found:
@@ -191,6 +203,7 @@ _LENS: BackendName = "transformer-lens"
 # Jobs that share a model stand together, since only one model is kept on the device.
 JOBS = [
     Job("scoring, causal", _score, "pairs", 1e-4, "causal"),
+    Job("scoring, verified", _verified, "pairs", 0.1, "causal"),
     Job("caching", _cache, "pairs", 1e-3, "causal"),
     Job("loading a folder", _from_folder, "pairs", 1e-4, "causal"),
     Job("a large model's twin", _streamed, "sentences", 1e-4, "causal"),

@@ -1,0 +1,62 @@
+"""Time the default study, and exact patching of BERT, against an earlier commit of this clone."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.benchmarks.measures import Rows, seconds
+
+RELEASE = "4ad3cb6"
+_ROOT = Path(__file__).parents[2]
+_PATCHING = """
+import time, probe
+model = probe.load_model("google-bert/bert-base-chinese", progress=False)
+suite = probe.load_suite("zh", paradigms="anaphor_gender", sample=20)
+probe.patch(model, suite[:2], layers=0, progress=False)
+start = time.perf_counter()
+probe.patch(model, suite, progress=False).per_pair["patched"].to_pickle("effects.pickle")
+print(time.perf_counter() - start)
+"""
+
+
+def study(commit: str) -> Rows:
+    """Time the whole command: in the old code, and in ours with and without the kept reference."""
+    with tempfile.TemporaryDirectory() as name:
+        old, times = _unpacked(commit, folder := Path(name)), []
+        for number, code in enumerate((old, _ROOT, _ROOT)):
+            command = "-m", "probe", "study", "--out", str(number), "--no-progress"
+            times.append(seconds(partial(_python, code, folder, *command)))
+    for label, own in zip(("first study", "later study"), times[1:], strict=True):
+        yield f"a model's {label}", f"{own:.0f} s, or {own / times[0]:.2f}x the time of {commit}"
+
+
+def patching(commit: str) -> Rows:
+    with tempfile.TemporaryDirectory() as name:
+        times, effects = [], []
+        for code in (_unpacked(commit, folder := Path(name)), _ROOT):
+            times.append(float(_python(code, folder, "-c", _PATCHING)))
+            effects.append(pd.read_pickle(folder / "effects.pickle"))
+    gap = (effects[0] - effects[1]).abs().max()
+    if not gap < 0.01:
+        raise SystemExit(f"The two sweeps differ by {gap:.2g} nats.")
+    yield f"BERT, against {commit}", f"{times[0] / times[1]:.2f}x as fast, within {gap:.1g} nats"
+
+
+def _unpacked(commit: str, folder: Path) -> Path:
+    archive = folder / "old.zip"
+    subprocess.run(["git", "archive", "-o", archive, commit], cwd=_ROOT, check=True)
+    shutil.unpack_archive(archive, folder / "old")
+    return folder / "old"
+
+
+def _python(code: Path, folder: Path, *arguments: str) -> str:
+    """Run Python in `folder`, on the pairprobe in `code`, with a cache folder of its own."""
+    environment = os.environ | {"PYTHONPATH": str(code), "PAIRPROBE_CACHE": str(folder / "cache")}
+    command = [sys.executable, *arguments]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
