@@ -6,51 +6,46 @@ which only the printed address contains, keeps out other users of the machine.
 
 import json
 import secrets
-import threading
+import zlib
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from paradigms.decoding import MOST_BYTES
 from paradigms.editor import preview
+from paradigms.editor.actions import PAGE, ROUTES, Actions, Request
 from paradigms.editor.workspace import ChangedOnDisk, Workspace
 from paradigms.errors import OptionError, PairprobeError
-from paradigms.templates.lexicon import EMPTY
-from paradigms.templates.schema import LEXICON_FILE
 
 _LOOPBACK = "127.0.0.1"
-_PAGE = Path(__file__).parent / "page"
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_FILES = {f"/{file.name}": file for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES}
-_FILES["/"] = _PAGE / "index.html"
+_FILES = {f"/{file.name}": file for file in PAGE.iterdir() if file.suffix in _MEDIA_TYPES}
+_FILES["/"] = PAGE / "index.html"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_ACTIONS = ("/list", "/open", "/save", "/preview", "/lexicon")
-
-
-class _Request(BaseModel):
-    name: str = ""
-    text: str = ""
-    version: str | None = None
-    lexicon: str | None = None  # The lexicon's text, if it has unsaved changes.
-    seed: int = 0
+# Unless a port is given, a folder gets the same one of these each time, if it is free. The browser
+# keeps drafts by port.
+_PORTS = range(20_000, 30_000)
 
 
 class Editor(ThreadingHTTPServer):
     """The editor's web server. `baseline` measures how well n-grams solve a previewed template."""
 
     def __init__(self, workspace: Workspace, baseline: preview.Baseline, *, port: int = 0) -> None:
-        self._workspace, self._baseline = workspace, baseline
-        self._lock = threading.Lock()  # Neither saving nor catching warnings is thread-safe.
+        self.actions = Actions(workspace, baseline)
         self.token = secrets.token_urlsafe(24)
+        if not port:
+            usual = _PORTS[zlib.crc32(bytes(workspace.folder)) % len(_PORTS)]
+            with suppress(OSError):
+                super().__init__((_LOOPBACK, usual), _Handler)
+                return
         try:
             super().__init__((_LOOPBACK, port), _Handler)
         except OSError as error:
@@ -63,24 +58,6 @@ class Editor(ThreadingHTTPServer):
     def serve_until_interrupted(self) -> None:
         with suppress(KeyboardInterrupt):
             self.serve_forever()
-
-    def answer(self, action: str, request: _Request) -> dict[str, Any]:
-        workspace, name = self._workspace, request.name
-        with self._lock:
-            if action == "/list":
-                starter = (_PAGE / "starter.toml").read_text(encoding="utf-8")
-                return {"folder": str(workspace.folder), "names": workspace.names(), "new": starter}
-            if action == "/open":
-                return workspace.open(name)._asdict()
-            if action == "/save":
-                return {"version": workspace.save(name, request.text, version=request.version)}
-            lexicon = request.lexicon
-            if lexicon is None:
-                saved = LEXICON_FILE in workspace.names()
-                lexicon = workspace.open(LEXICON_FILE).text if saved else EMPTY
-            if action == "/lexicon":
-                return preview.of_lexicon(lexicon)
-            return preview.of_template(name, request.text, lexicon, request.seed, self._baseline)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -103,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.FORBIDDEN, "The editor answers only its own page.")
         elif not secrets.compare_digest(token, self.server.token.encode()):
             self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that the command printed.")
-        elif self.path not in _ACTIONS:
+        elif self.path not in ROUTES:
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such action.")
         elif not length.isdecimal() or int(length) > MOST_BYTES:
             self._refuse(HTTPStatus.BAD_REQUEST, f"Send at most {MOST_BYTES:,} bytes.")
@@ -124,18 +101,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _act(self, body: bytes) -> None:
         try:
-            answer = self.server.answer(self.path, _Request.model_validate_json(body))
+            request = Request.model_validate_json(body)
+            answer = self.server.actions.answer(self.path, request)
         except ValidationError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, f"{error.errors()[0]['msg']}.")
         except ChangedOnDisk as error:
-            self._refuse(HTTPStatus.CONFLICT, str(error))
+            self._refuse(HTTPStatus.CONFLICT, str(error), file=error.name)
         except PairprobeError as error:
-            self._refuse(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
+            place = self.server.actions.place(str(error), request)
+            self._refuse(HTTPStatus.UNPROCESSABLE_ENTITY, str(error), **place)
         else:
             self._send(HTTPStatus.OK, json.dumps(answer).encode(), "application/json")
 
-    def _refuse(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, json.dumps({"error": message}).encode(), "application/json")
+    def _refuse(self, status: HTTPStatus, message: str, **more: object) -> None:
+        self._send(status, json.dumps({"error": message} | more).encode(), "application/json")
 
     def _send(self, status: HTTPStatus, body: bytes, media: str) -> None:
         self.send_response(status)

@@ -1,6 +1,7 @@
 """Parse the TOML or JSON of a template or lexicon, and say where it departs from its schema."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from paradigms.decoding import read_text
 from paradigms.errors import DataError, first_line
+from paradigms.templates.punctuation import hint, plainly_punctuated
 from paradigms.templates.schema import LEXICON_FILE, VERSION
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -18,9 +20,12 @@ _PLAINER = {"missing": "this is missing", "extra_forbidden": "there is no such k
 
 def from_toml(text: str, schema: type[Schema], origin: str) -> Schema:
     try:
-        content = tomllib.loads(text)
+        content = tomllib.loads(text := plainly_punctuated(text, origin))
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{origin} is not valid TOML: {first_line(error)}.") from None
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.rstrip().split("\n")[int(number[1]) - 1 :][:1] if number else [text[-80:]]
+        fault = f"{origin} is not valid TOML: {first_line(error)}.{hint(''.join(line))}"
+        raise DataError(fault) from None
     if isinstance(version := content.get("format"), int) and version > VERSION:
         raise DataError(f"{origin} is in the newer format {version}: upgrade pairprobe.")
     if version is None:
@@ -28,6 +33,11 @@ def from_toml(text: str, schema: type[Schema], origin: str) -> Schema:
     if "group" in content and "group" not in schema.model_fields:
         raise DataError(f"{origin} is a lexicon, not a template: merge it into {LEXICON_FILE}.")
     return shaped(content, schema, origin)
+
+
+def is_lexicon(text: str) -> bool:
+    """Whether a TOML text is a lexicon's, even if it is not valid."""
+    return bool(re.search(r"^\s*(\[\[\s*(group|phrase)\b|group\s*=\s*\[)", text, re.MULTILINE))
 
 
 def read_json(path: Path) -> Any:

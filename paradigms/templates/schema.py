@@ -17,7 +17,8 @@ def _as_texts(value: Any) -> Any:
 
 
 def _as_names(value: Any) -> Any:
-    return value.split() if isinstance(value, str) else value
+    """Accept names in one text, with spaces or a Chinese keyboard's commas between them."""
+    return value.replace("，", " ").replace("、", " ").split() if isinstance(value, str) else value
 
 
 def _as_choices(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The commands that make pairs, and put them before speakers."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,7 +46,8 @@ def edit(
 
     workspace = Workspace(folder)
     with Editor(workspace, probe.surface_baseline, port=port) as editor:
-        workspace.prepare(start)
+        if not workspace.prepare(start) and start:
+            print(f"{folder} has files of {start} already, so none is copied.", file=sys.stderr)
         print(
             f"Editing {folder}. Open this address, and stop with Ctrl-C:\n{editor.url}", flush=True
         )

@@ -1,38 +1,36 @@
-// Keep track of the open files, and load, save and preview them through the server.
+// Open, save, rename and delete files, and settle what happens when the disk has changed.
 
-import { $, element, showError, showLexicon, showNote, showPairs } from "./views.js";
+import { add, drafts, edit, forget, isUnsaved, move, remember, restore, storageWorks, travel } from "./drafts.js";
+import { LEXICON, refresh } from "./preview.js";
+import { ask, linkedName, linkTo } from "./server.js";
+import { goToLine, showNumbers, showText } from "./textbox.js";
+import { $, choose, element, located } from "./views.js";
 
-const LEXICON = "lexicon.toml";
 const NEW_LEXICON = 'format = 1\n\n[[group]]\nclass = "person"\nwords = ["哥哥", "姐姐"]\n';
 const PAUSE = 200; // Milliseconds without a keystroke before the pairs are drawn again.
 
-// By name: { name, text, saved, version }. Unsaved text is kept while another file is open.
-const drafts = new Map();
-let listing = { names: [] };
-let lexicon = { words: [], phrases: {} };
-let current = null;
-let seed = 0;
+let listing = { names: [], versions: {} };
+let [current, timer] = [null, null];
 
-async function ask(action, body = {}) {
-  const response = await fetch(action, {
-    method: "POST",
-    headers: { "X-Token": location.hash.slice(1), "Content-Type": "application/json" },
-    body: JSON.stringify(body),
-  }).catch(() => {
-    throw new Error("The editor does not answer. Copy your text, and start it again.");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+function say(message, fault = null) {
+  $("status").replaceChildren(...located(message, fault ?? {}));
+  $("status").classList.toggle("fault", Boolean(fault));
 }
 
-function say(message, fault = false) {
-  $("status").textContent = message;
-  $("status").classList.toggle("fault", fault);
-}
+// Actions wait for each other, so that a quick second click never acts on a file half opened.
+let queue = Promise.resolve();
+const inTurn = (action) => (event) => {
+  queue = queue.then(() => action(event)).catch((error) => say(error.message, error));
+};
 
-const reporting = (action) => () => action().catch((error) => say(error.message, true));
-const isUnsaved = (draft) => draft !== undefined && draft.text !== draft.saved;
+const onDisk = (name) => (listing.names.includes(name) ? listing.versions[name] : null);
+const isTaken = (name) => drafts.has(name) || listing.names.includes(name);
+
+function freeName(stem) {
+  let number = 1;
+  while (isTaken(`${stem}_${number}.toml`)) number += 1;
+  return `${stem}_${number}.toml`;
+}
 
 function typedName() {
   const name = $("name").value.trim();
@@ -43,120 +41,242 @@ function showFiles() {
   const others = [...new Set([...listing.names, ...drafts.keys()])].filter((n) => n !== LEXICON);
   const items = [LEXICON, ...others.sort()].map((name) => {
     const className = isUnsaved(drafts.get(name)) ? "unsaved" : "";
-    const onclick = reporting(() => open(name));
+    const onclick = inTurn(() => open(name));
     const button = element("button", { className, onclick }, name.replace(/\.toml$/, ""));
     button.setAttribute("aria-current", name === current?.name);
     return element("li", {}, button);
   });
   $("files").replaceChildren(...items);
   $("reload").disabled = !listing.names.includes(current?.name);
+  $("save-all").disabled = ![...drafts.values()].some(isUnsaved);
+  for (const id of ["save", "copy", "download", "text"]) $(id).disabled = Boolean(current?.unreadable);
 }
 
-// A file that was never saved counts as unsaved only once it has been typed in.
-const fresh = (name, text) => ({ name, text, saved: text, version: null });
-
-async function open(name, { discard = false } = {}) {
-  listing = await ask("list");
-  let draft = drafts.get(name);
-  if (listing.names.includes(name) && (discard || !isUnsaved(draft))) {
-    const { text, version } = await ask("open", { name });
-    draft = { name, text, saved: text, version };
+function show(draft, message) {
+  const another = draft.name !== current?.name;
+  current = draft;
+  if (linkedName() !== draft.name) {
+    history[linkedName() && isTaken(linkedName()) ? "pushState" : "replaceState"](null, "", linkTo(draft.name));
   }
-  current = draft ?? fresh(name, name === LEXICON ? NEW_LEXICON : listing.new);
-  drafts.set(name, current);
-  $("name").value = name;
-  $("text").value = current.text;
-  say(current.version ? "" : "Not saved yet.");
+  $("name").value = draft.name;
+  showText(draft.text);
+  if (another) $("text").scrollTop = 0;
+  showNumbers(null);
+  say(message ?? (draft.version ? "" : "Not saved yet."));
   showFiles();
-  showNote("");
-  refresh();
+  refresh(draft);
 }
 
-function create() {
-  let number = 1;
-  const named = () => `template_${number}.toml`;
-  while (drafts.has(named()) || listing.names.includes(named())) number += 1;
-  return open(named());
+// Take a file from the disk. One that is not text can still be renamed or deleted.
+async function load(name) {
+  try {
+    const { text, version, warnings } = await ask("open", { name });
+    remember(add(name, text, version));
+    return [drafts.get(name), warnings.join(" ")];
+  } catch (error) {
+    if (!error.error || isUnsaved(drafts.get(name))) throw error;
+    return [Object.assign(add(name, "", onDisk(name)), { unreadable: error.message })];
+  }
 }
 
-async function save() {
-  const [draft, name, text] = [current, typedName(), current.text];
-  const renamed = name !== draft.name;
-  if (renamed && isUnsaved(drafts.get(name))) {
+async function open(name) {
+  listing = await ask("list");
+  const draft = drafts.get(name);
+  if (onDisk(name) && !isUnsaved(draft) && draft?.version !== onDisk(name)) return show(...(await load(name)));
+  if (!draft) return show(add(name, name === LEXICON ? NEW_LEXICON : listing.new, null));
+  show(draft, isUnsaved(draft) && draft.version ? "This has unsaved changes." : undefined);
+  if (draft.version !== onDisk(name)) await settle(draft);
+}
+
+function openAny() {
+  const names = [...listing.names, ...drafts.keys()];
+  return open(names.find((name) => name !== LEXICON) ?? freeName("template"));
+}
+
+// The file on disk is no longer the one that the draft started from. Nothing is done unasked.
+async function settle(draft) {
+  listing = await ask("list");
+  const { name } = draft;
+  const version = onDisk(name);
+  if (draft !== current) show(draft);
+  const what = version ? `${name} has changed on disk` : `${name} has been deleted on disk`;
+  const choices = version
+    ? { theirs: "Take the version on disk", ours: "Replace it with mine", copy: "Keep both" }
+    : { ours: "Save it again", drop: "Discard mine" };
+  const note = version ? " If you replace it, a copy is kept in the folder .deleted." : "";
+  const choice = await choose(`${what} since you opened it.${note}`, choices);
+  if (choice === "ours") await commit([{ draft, name, version, displacing: true }]);
+  else if (choice === "theirs") show(...(await load(name)));
+  else if (choice === "drop") await close(draft);
+  else if (choice === "copy") {
+    const { text } = draft;
+    await load(name);
+    duplicate(name, text);
+  } else say(`${what}.`, {});
+}
+
+async function close(draft) {
+  forget(draft.name);
+  listing = await ask("list");
+  await openAny();
+}
+
+function duplicate(name, text) {
+  const copy = add(freeName(name.replace(/\.toml$/, "_copy")), text, null, "");
+  remember(copy);
+  show(copy, "This is a copy, and is not saved yet.");
+}
+
+function requireFree(name) {
+  if (name !== current.name && isUnsaved(drafts.get(name))) {
     throw new Error(`${name} is open with unsaved changes: choose another name.`);
   }
-  const { version } = await ask("save", { name, text, version: renamed ? null : draft.version });
-  drafts.delete(draft.name);
-  drafts.set(name, Object.assign(draft, { name, saved: text, version }));
+}
+
+// Each entry is a `draft`, with the `name` to save it under and the `version` that it replaces.
+async function commit(entries) {
+  const files = entries.map(({ draft, ...rest }) => {
+    return { text: draft.text, former: rest.version ? draft.name : null, ...rest };
+  });
+  try {
+    const { versions } = await ask("commit", { files });
+    entries.forEach(({ draft, name }, n) => {
+      move(Object.assign(draft, { saved: files[n].text, version: versions[n] }), name);
+    });
+  } catch (error) {
+    const clash = error.conflict && entries.find(({ draft }) => draft.name === error.file);
+    if (clash) return settle(clash.draft);
+    const others = [...drafts.values()].filter((own) => isUnsaved(own) && !entries.some(({ draft }) => draft === own));
+    const together = others.some(({ name }) => name === LEXICON) || (others.length && current.name === LEXICON);
+    error.message = `Not saved. ${error.message}${together ? " If your other changes mend this, use Save all." : ""}`;
+    throw error;
+  }
   listing = await ask("list");
-  say(`Saved ${name}.`);
-  showFiles();
-  refresh();
+  const [selection, renamed] = [$("text").selectionStart, files.find(({ former, name }) => former && former !== name)];
+  const names = files.map(({ name }) => name).join(", ");
+  show(current, renamed ? `Saved ${names}, which was ${renamed.former}.` : `Saved ${names}.`);
+  $("text").setSelectionRange(selection, selection);
+}
+
+function save() {
+  requireFree(typedName());
+  return commit([{ draft: current, name: typedName(), version: current.version }]);
+}
+
+function saveAll() {
+  const unsaved = [...drafts.values()].filter(isUnsaved);
+  return commit(unsaved.map((draft) => ({ draft, name: draft.name, version: draft.version })));
+}
+
+// An action on the file itself, which first needs a choice if the disk has changed.
+async function act(action, body) {
+  try {
+    return await ask(action, { ...body, version: current.version });
+  } catch (error) {
+    if (!error.conflict) throw error;
+    await (isUnsaved(current) ? settle(current) : open(current.name));
+    return null;
+  }
+}
+
+async function rename() {
+  const [former, name] = [current.name, typedName()];
+  if (name === former) {
+    $("name").select();
+    return say("Type the new name, and press Enter.");
+  }
+  requireFree(name);
+  if (!current.version && listing.names.includes(name)) throw new Error(`${name} exists already: choose another name.`);
+  if (current.version && !(await act("rename", { former, name }))) return;
+  move(current, name);
+  listing = await ask("list");
+  show(current, `Renamed ${former} to ${name}.`);
+}
+
+async function remove() {
+  const { name, version } = current;
+  const lost = isUnsaved(current) ? " Its unsaved changes will be lost." : "";
+  if (!(await choose(`Delete ${name}?${lost}`, { yes: "Delete it" }))) return;
+  const answer = version ? await act("delete", { name }) : {};
+  if (!answer) return;
+  await close(current);
+  say(answer.kept ? `Deleted ${name}. A copy is kept as ${answer.kept}.` : `Discarded ${name}.`);
 }
 
 async function reload() {
-  if (!isUnsaved(current) || confirm(`Discard your changes to ${current.name}?`)) {
-    await open(current.name, { discard: true });
-  }
+  const question = `Discard your changes to ${current.name}?`;
+  if (!isUnsaved(current) || (await choose(question, { yes: "Discard them" }))) show(...(await load(current.name)));
 }
 
-// One request at a time, and an answer is shown only if nothing has changed since it was asked.
-let [asked, busy, timer] = [0, false, null];
-
-async function refresh() {
-  asked += 1;
-  if (busy) return;
-  busy = true;
-  const turn = asked;
-  const draft = drafts.get(LEXICON);
-  const inLexicon = current.name === LEXICON;
-  const words = { lexicon: inLexicon || isUnsaved(draft) ? draft.text : null };
-  const request = { ...words, name: typedName(), text: current.text, seed };
-  try {
-    lexicon = await ask("lexicon", words);
-    showLexicon(lexicon);
-    const answer = inLexicon ? null : await ask("preview", request);
-    if (turn === asked) {
-      if (answer) showPairs(answer);
-      else showNote(`${lexicon.words.length} words. Open a template to see its pairs.`);
-      showError("");
-    }
-  } catch (error) {
-    if (turn === asked) showError(error.message);
-  }
-  busy = false;
-  if (turn !== asked) refresh();
+function download() {
+  const href = URL.createObjectURL(new Blob([current.text], { type: "application/toml" }));
+  element("a", { href, download: current.name }).click();
 }
 
-$("text").oninput = () => {
-  current.text = $("text").value;
+function changed() {
   say("");
   showFiles();
+  showNumbers();
   clearTimeout(timer);
   timer = setTimeout(refresh, PAUSE);
+}
+
+function undo(event, back) {
+  event.preventDefault();
+  travel(current, { back });
+  showText(current.text);
+  changed();
+}
+
+$("text").oninput = (event) => {
+  const typed = event.isComposing || Math.abs($("text").value.length - current.text.length) <= 2;
+  edit(current, $("text").value, { typed });
+  changed();
 };
-$("name").onchange = refresh;
-$("filter").oninput = () => showLexicon(lexicon);
-$("shuffle").onclick = () => {
-  seed += 1;
-  refresh();
+$("text").onbeforeinput = (event) => {
+  if (event.inputType.startsWith("history")) undo(event, event.inputType === "historyUndo");
 };
-$("new").onclick = reporting(create);
-$("save").onclick = reporting(save);
-$("reload").onclick = reporting(reload);
+$("text").onkeydown = (event) => {
+  const key = event.ctrlKey || event.metaKey ? event.key.toLowerCase() : "";
+  if (key === "z" || key === "y") undo(event, key === "z" && !event.shiftKey);
+};
+$("name").onkeydown = (event) => {
+  if (event.key === "Enter" && !event.isComposing) inTurn(rename)();
+};
+const BUTTONS = { save, "save-all": saveAll, rename, delete: remove, reload, download };
+BUTTONS.new = () => open(freeName("template"));
+BUTTONS.copy = () => duplicate(current.name, current.text);
+for (const [id, action] of Object.entries(BUTTONS)) $(id).onclick = inTurn(action);
+
 addEventListener("keydown", (event) => {
   if (event.key === "s" && (event.ctrlKey || event.metaKey)) {
     event.preventDefault();
-    reporting(save)();
+    inTurn(save)();
   }
 });
+addEventListener("locate", inTurn(async ({ detail: { file, line } }) => {
+  if (file !== current.name) await open(file);
+  if (line) goToLine(line);
+}));
+addEventListener("focus", inTurn(async () => {
+  listing = await ask("list");
+  if (current && current.version !== onDisk(current.name)) await open(current.name);
+  else showFiles();
+}));
 addEventListener("beforeunload", (event) => {
-  if ([...drafts.values()].some(isUnsaved)) event.preventDefault();
+  if (!storageWorks && [...drafts.values()].some(isUnsaved)) event.preventDefault();
 });
 
-reporting(async () => {
+async function follow() {
   listing = await ask("list");
+  if (!current) restore(listing.folder);
   $("folder").textContent = listing.folder;
-  const first = listing.names.find((name) => name !== LEXICON);
-  await (first ? open(first) : create());
-})();
+  const linked = linkedName();
+  const name = [linked, `${linked}.toml`].find((own) => isTaken(own) || own === LEXICON);
+  if (name) return open(name);
+  if (!current) await openAny();
+  if (linked) say(`This folder has no ${linked}.`, {});
+}
+
+addEventListener("hashchange", inTurn(follow));
+inTurn(follow)();

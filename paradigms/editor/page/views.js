@@ -20,7 +20,8 @@ function sentence(pieces) {
   return element("div", { className: "sentence" }, ...drawn);
 }
 
-export function showPairs({ count, crossed, surface, pairs, warnings }) {
+export function showPairs(answer, search) {
+  const { count, found, crossed, surface, pairs } = answer;
   const summary = [`${count} ${crossed ? "crossed " : ""}pair${count === 1 ? "" : "s"}. `];
   if (surface) {
     const [value, low, high] = surface.map(percent);
@@ -32,47 +33,42 @@ export function showPairs({ count, crossed, surface, pairs, warnings }) {
     );
   }
   $("summary").replaceChildren(...summary);
-  $("warnings").replaceChildren(...warnings.map((text) => element("li", {}, text)));
+  showWarnings($("warnings"), answer);
+  const matching = search.trim() ? `${found} of ${count} pairs match. ` : "";
+  $("listed").textContent = matching + (pairs.length < found ? `The first ${pairs.length} are shown.` : "");
+  $("more").hidden = pairs.length === found;
   $("pairs").replaceChildren(...pairs.map((pair) => element("li", {}, ...pair.map(sentence))));
 }
 
 export function showNote(text) {
   $("summary").textContent = text;
-  $("warnings").replaceChildren();
-  $("pairs").replaceChildren();
+  for (const id of ["warnings", "pairs", "listed"]) $(id).replaceChildren();
+  $("more").hidden = true;
+}
+
+// A message, with a button that leads to its line if that is known.
+export function located(message, { file, line }) {
+  if (!line) return [message];
+  const onclick = () => dispatchEvent(new CustomEvent("locate", { detail: { file, line } }));
+  return [message, " ", element("button", { className: "line", onclick }, `Line ${line}`)];
+}
+
+export function showWarnings(list, { warnings, places }) {
+  list.replaceChildren(...warnings.map((text, n) => element("li", {}, ...located(text, places[n]))));
 }
 
 // The last good result stays, dimmed, so that a half-typed line does not empty the page.
-export function showError(message) {
-  $("error").textContent = message;
-  $("result").classList.toggle("stale", Boolean(message));
+export function showError(error) {
+  $("error").replaceChildren(...(error ? located(error.message, error) : []));
+  $("result").classList.toggle("stale", Boolean(error));
 }
 
-function matches(text, features, term) {
-  const [name, value] = term.split("=");
-  if (value !== undefined) return (features[name] ?? []).some?.((own) => own.startsWith(value));
-  return [text, ...Object.entries(features).flat(2)].some((own) => own.includes(term));
-}
-
-// Words that have the same features, apart from their lemma, share a row.
-export function showLexicon({ words, phrases }) {
-  const terms = $("filter").value.replace(/\s*=\s*/g, "=").split(/\s+/).filter(Boolean);
-  const rows = new Map();
-  for (const [text, features] of words) {
-    if (!terms.every((term) => matches(text, features, term))) continue;
-    const shared = Object.entries(features).filter(([name]) => name !== "lemma");
-    const label = shared.map(([name, values]) => `${name}=${values.join("/")}`).join("  ");
-    if (!rows.has(label)) rows.set(label, new Set());
-    rows.get(label).add(text);
-  }
-  for (const [name, forms] of Object.entries(phrases)) {
-    if (terms.every((term) => matches("", { phrase: [name] }, term))) {
-      rows.set(`phrase=${name}`, forms.map((order) => `[${order.join(" ")}]`));
-    }
-  }
-  const drawn = [...rows].map(([label, texts]) =>
-    element("div", {}, element("code", {}, label), [...texts].join(" · ")),
-  );
-  const none = words.length ? "Nothing matches." : "No words yet: list them in lexicon.toml.";
-  $("lexicon").replaceChildren(...(drawn.length ? drawn : [element("p", {}, none)]));
+// Ask a question. Gives the key of the chosen one of `choices`, or "" if the user cancels.
+export function choose(question, choices) {
+  const labelled = Object.entries({ ...choices, "": "Cancel" });
+  $("question").textContent = question;
+  $("choices").replaceChildren(...labelled.map(([value, label]) => element("button", { value, autofocus: !value }, label)));
+  $("dialog").returnValue = "";
+  $("dialog").showModal();
+  return new Promise((resolve) => ($("dialog").onclose = () => resolve($("dialog").returnValue)));
 }
