@@ -4,7 +4,7 @@ No space or end token (EOS) is added to a sentence, and a long one is refused, n
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import inf
@@ -177,6 +177,10 @@ class Tokenizer:
     def token_of(self, id_: int) -> str:
         """Spell a token as the vocabulary does."""
         return self._cutter.token_of(id_) or ""
+
+    def text_of(self, ids: Sequence[int]) -> str:
+        """Spell some tokens as a reader would see them, special ones included."""
+        return str(self._source.decode(list(ids))).strip()
 
     def with_eos(self, sentence: Sentence, pair: Pair) -> tuple[int, ...]:
         self._check_length(len(sentence.ids) + 1, f"A sentence of {pair.label}")

@@ -4,8 +4,10 @@ from contextlib import suppress
 from functools import cache
 
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.patheffects import Normal
 from matplotlib.text import Text
 
 from paradigms.errors import warn
@@ -15,12 +17,14 @@ _PREFERRED = ["Noto Sans CJK SC", "Noto Sans SC", "Source Han Sans SC", "PingFan
 _PREFERRED += ["Microsoft YaHei", "Hiragino Sans GB", "Heiti SC", "SimHei", "Noto Sans CJK JP"]
 
 
-def add_fallbacks(figure: Figure) -> None:
+def add_fallbacks(figure: Figure | Axes) -> None:
     """Give each text in the figure the extra fonts that it needs, and warn if no font will do.
 
-    Only this figure changes. matplotlib's global settings stay as they were.
+    A PDF can embed only TrueType fonts in the form that publishers take, so a text with any other
+    font, such as Noto Sans CJK, is drawn as outlines. Only this figure changes, and not
+    matplotlib's global settings.
     """
-    for axes in figure.axes:  # Tick labels have no text until they are asked for.
+    for axes in figure.findobj(Axes):  # Tick labels have no text until they are asked for.
         axes.get_xticklabels()
         axes.get_yticklabels()
     undrawn: set[str] = set()
@@ -30,18 +34,15 @@ def add_fallbacks(figure: Figure) -> None:
             added, left = _fallbacks(missing.difference(*map(_characters, families)))
             text.set_fontfamily([*families, *added])
             undrawn |= left
+        true_type = all(_file(own).lower().endswith(".ttf") for own in text.get_fontfamily())
+        if not (true_type or text.get_usetex() or text.get_path_effects()):
+            text.set_path_effects([Normal()])
     if undrawn:
         warn(
             f"No installed font has {''.join(sorted(undrawn)[:5])}, so the figure shows boxes. For "
             "Chinese or Japanese install Noto Sans CJK, as with `apt install fonts-noto-cjk` or "
             "`brew install font-noto-sans-cjk-sc`, and run this again."
         )
-
-
-def files_used(figure: Figure) -> set[str]:
-    """Return the paths of the font files that the figure's texts use."""
-    families = {family for text in figure.findobj(Text) for family in text.get_fontfamily()}
-    return set(map(_file, families))
 
 
 def _fallbacks(missing: frozenset[str]) -> tuple[list[str], frozenset[str]]:

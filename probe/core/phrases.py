@@ -1,5 +1,6 @@
 """Write layers, names and numbers as they should appear in a sentence or a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,11 @@ import pandas as pd
 
 _MOST_NAMES, _LONGEST_PREFIX = 3, 60
 _SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"), (1, ""))
+# Our messages give a cause, and after a colon what to do about it.
+_REMEDY = re.compile(
+    r": (?:add|cache|choose|confirm|give|load|name|patch|run|score|sweep|use) (?:[^.]|\.(?=\S))*"
+)
+_COMMAND = re.compile(r" (?:Check with `|--[a-z]|For single paradigms, use )(?:[^.]|\.(?=\S))*\.")
 
 
 def layers_text(layers: Sequence[int]) -> str:
@@ -41,6 +47,11 @@ def model_text(model: Mapping[str, Any]) -> str:
     if model.get("chat"):
         parts.append("its chat template")
     return f"{model['name']} with {names_text(parts)}" if parts else str(model["name"])
+
+
+def for_readers(message: str) -> str:
+    """Leave out what a message tells its user to do, which the reader of a report cannot."""
+    return _REMEDY.sub("", _COMMAND.sub("", message))
 
 
 def quoted(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
@@ -23,6 +23,18 @@ LINES = {
 }
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DIVERGING = colormaps["RdBu_r"].with_extremes(bad="#cccccc")
+
+
+def is_users(setting: Any) -> bool:
+    """Whether the user has changed one of matplotlib's settings, which then goes before ours."""
+    return bool(rcParams[setting] != rcParamsDefault[setting])
+
+
+def points(size: float, setting: Any = "font.size") -> Any:
+    """Give a font size: the user's own for this `setting`, or else ours, scaled to their font."""
+    if setting != "font.size" and is_users(setting):
+        return rcParams[setting]
+    return size * rcParams["font.size"] / rcParamsDefault["font.size"]
 
 
 def draw_agreement(figure: Figure, table: pd.DataFrame) -> None:
@@ -73,7 +85,7 @@ def panels(
 
 def set_title(axes: Axes, title: str, **style: Any) -> None:
     """Give a panel its title, and take away the top and the right side of its frame."""
-    axes.set_title(title, fontsize=9, parse_math=False, **style)
+    axes.set_title(title, fontsize=points(9, "axes.titlesize"), parse_math=False, **style)
     axes.spines[["top", "right"]].set_visible(False)
 
 
@@ -93,7 +105,7 @@ def shared_legend(figure: Figure, *, columns: int = 4) -> None:
     """Put one legend under the figure, in which each label of any panel appears once."""
     entries = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     handles = {label: handle for own in entries for handle, label in own}
-    style = {"frameon": False, "fontsize": 8, "columnspacing": 1}
+    style = {"frameon": False, "fontsize": points(8, "legend.fontsize"), "columnspacing": 1}
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns, **style)
 
 

@@ -9,6 +9,8 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from probe.core.headings import heading
+from probe.core.phrases import for_readers
 from probe.core.results import Result
 
 Shown = TypeVar("Shown", bound=Result)
@@ -101,6 +103,10 @@ class Presenter(Generic[Shown]):
         """Give what a reader must know before trusting the result. The report opens with these."""
         return []
 
+    def findings(self) -> Iterator[tuple[Paradigm, str]]:
+        """Give what the report says first of single paradigms. Each goes on from "In NAME, "."""
+        yield from ()
+
     def figures(self) -> Iterator[tuple[str, Picture]]:
         """Give the figures to export, each with the name of its file."""
         yield self.name, Picture(self.result._draw)
@@ -111,7 +117,7 @@ class Presenter(Generic[Shown]):
         for part in self._parts():
             how = ", ".join(f"{name} {part.frame[name].iloc[0]}" for name in settings)
             pictures.append(Picture(part._draw, notes=[("Settings:", f"{how}.")] if how else []))
-        table = self.summary() if self.tabulated else None
+        table = self.summary().rename(columns=heading) if self.tabulated else None
         yield Section(self.heading, self.explanation, pictures, table, anchor=self.name)
 
     def panels(self) -> Iterator[tuple[Paradigm, Picture | Markup]]:
@@ -161,10 +167,12 @@ def cell_text(value: Any) -> str:
 
 def templates(folder: Path) -> jinja2.Environment:
     """Give the templates of a folder. They escape all text, and fail on a missing value."""
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["for_readers"] = for_readers
+    return environment

@@ -4,17 +4,18 @@ import html
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import pandas as pd
 
 from paradigms.errors import OptionError, suggest
 from paradigms.suite import Suite
 from probe.core.phrases import model_text
+from probe.core.selecting import COLUMNS, selected
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,17 +52,42 @@ class Result(ABC):
     frame: pd.DataFrame
     provenance: Mapping[str, Any]
     _drawn_by: ClassVar[str]
+    _selectable: ClassVar[Sequence[str]] = ("paradigms", "phenomena")
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
 
-    def plot(self) -> "Figure":
-        """Draw the result.
+    def plot(
+        self,
+        *,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
+        paradigms: str | Iterable[str] | None = None,
+        phenomena: str | Iterable[str] | None = None,
+        sites: str | Iterable[str] | None = None,
+        layers: int | Iterable[int] | None = None,
+        regions: str | Iterable[str] | None = None,
+    ) -> "Figure":
+        """Draw the result, in the fonts, sizes and colours that you have set in `rcParams`.
+
+        Args:
+            ax: The matplotlib axes to draw on. A plot with several panels needs as many.
+            size: The width and height of a new figure, in inches.
+            paradigms: Draw only these paradigms.
+            phenomena: Draw only these phenomena, if the result names them.
+            sites: Draw only these sites of probes or of a patching map.
+            layers: Draw only these layers of probes or of a patching map.
+            regions: Draw only these regions of a patching map.
 
         Returns:
-            A new pyplot figure, to show or save.
+            A new pyplot figure, to show or save, or else the figure of `ax`.
+
+        Example:
+            >>> figure = probe.score(model, suite).plot(size=(3.3, 2), paradigms="anaphor_gender")
         """
-        return plotted(self._draw)
+        selection = {"paradigms": paradigms, "phenomena": phenomena, "sites": sites}
+        selection |= {"layers": layers, "regions": regions}  # type: ignore[dict-item]
+        return plotted(self._selected(**selection)._draw, ax=ax, size=size)
 
     def __repr__(self) -> str:
         table = self._digest().to_string(index=False, max_rows=30, float_format="{:.3f}".format)
@@ -78,6 +104,19 @@ class Result(ABC):
     @abstractmethod
     def _digest(self) -> pd.DataFrame: ...
 
+    def _selected(self, **selection: Any) -> Self:
+        """Give the result with only the rows that these keywords of `plot` select."""
+        for name in selection.keys() - COLUMNS.keys():
+            raise OptionError(
+                f"A plot takes no `{name}`: {suggest(name, ['ax', 'size', *COLUMNS])}"
+            )
+        if all(own is None for own in selection.values()):
+            return self
+        held = {own.name: getattr(self, own.name) for own in fields(self)}
+        tables = {name: own for name, own in held.items() if isinstance(own, pd.DataFrame)}
+        narrowed: dict[str, Any] = selected(tables, selection, self._selectable)
+        return replace(self, **narrowed)
+
     def _draw(self, figure: "Figure") -> None:
         """Draw the result on an empty figure."""
         resolve_name(self._drawn_by)(figure, *self._to_draw())
@@ -87,15 +126,13 @@ class Result(ABC):
         return [self.frame]
 
 
-def plotted(draw: Callable[..., object], *tables: object) -> "Figure":
-    """A new pyplot figure, on which `draw` has drawn."""
-    from matplotlib import pyplot
+def plotted(
+    draw: Callable[..., object], *tables: object, ax: Any = None, size: Any = None
+) -> "Figure":
+    """Call `draw(figure, *tables)` for a user. `ax` and `size` are those of `Result.plot`."""
+    from probe.core.canvas import drawn  # It imports matplotlib, which is slow.
 
-    from probe.core.fonts import add_fallbacks
-
-    draw(figure := pyplot.figure(layout="constrained"), *tables)
-    add_fallbacks(figure)
-    return figure
+    return drawn(lambda figure: draw(figure, *tables), ax, size)
 
 
 def require_same_model(first: Mapping[str, Any], second: Mapping[str, Any], what: str) -> None:

@@ -18,7 +18,7 @@ QUESTIONS = {
     "restored": "Where does patching restore it?",
 }
 _KEY = ["suite", "phenomenon"]
-_CHANCE, _HIGH = 0.5, 0.75
+CHANCE, _HIGH = 0.5, 0.75
 
 
 def answers(run: Run) -> pd.DataFrame:
@@ -57,13 +57,13 @@ def _known(overall: pd.Series, each: pd.DataFrame, pairs: pd.DataFrame) -> Itera
     is hedged where choosing by the number of tokens alone would do as well.
     """
     tied = each["ties"] / each["pairs"]
-    above, below = each["low"] > _CHANCE, each["high"] + tied < _CHANCE
+    above, below = each["low"] > CHANCE, each["high"] + tied < CHANCE
     lead = (
         np.sign(pairs["tokens_bad"] - pairs["tokens_good"]).groupby(pairs["paradigm"]).mean().mean()
     )
     by_length, most = (1 + abs(lead)) / 2, overall["high"] + tied.mean()
-    if overall["low"] <= _CHANCE:
-        if most >= _CHANCE:
+    if overall["low"] <= CHANCE:
+        if most >= CHANCE:
             yield "Not shown."
         else:
             yield "No." if most < 1 - by_length else "Wrong, perhaps by length alone."
@@ -82,10 +82,10 @@ def _known(overall: pd.Series, each: pd.DataFrame, pairs: pd.DataFrame) -> Itera
         + f", with {overall['ties']:,} tied" * bool(overall["ties"])
         + "."
     )
-    suspect = _CHANCE < overall["low"] <= by_length or 1 - by_length <= most < _CHANCE
-    if suspect or by_length >= _CHANCE + 0.05:
+    suspect = CHANCE < overall["low"] <= by_length or 1 - by_length <= most < CHANCE
+    if suspect or by_length >= CHANCE + 0.05:
         rules = {"fewer": (1 + lead) / 2, "more": (1 - lead) / 2}
-        which = "fewer" if (lead > 0) == (overall["accuracy"] >= _CHANCE) else "more"
+        which = "fewer" if (lead > 0) == (overall["accuracy"] >= CHANCE) else "more"
         yield f"Always choosing the sentence with {which} tokens would give {rules[which]:.0%}."
     if len(each) > 1:
         rest = {"clearly below it on": below, "undecided on": ~above & ~below}

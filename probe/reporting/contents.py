@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from paradigms.errors import StorageError, suggest
+from paradigms.fingerprints import fingerprint
 from probe.analyses.scoring.linking import link_text
 from probe.core.analysis import ANALYSES
 from probe.core.phrases import model_text
@@ -17,6 +18,7 @@ from probe.reporting.findings import findings
 from probe.storage.run import Run
 
 _ACCURACY = ("accuracy_overall", "accuracy_phenomenon", "accuracy_paradigm")
+_MOST_BYTES = 240
 
 
 def named_tables(
@@ -38,7 +40,15 @@ def named_figures(run: Run) -> Iterator[tuple[str, Picture]]:
     """Give each figure of the run, with a name that is safe for its file."""
     for presenter in run.presenters().values():
         for name, picture in presenter.figures():
-            yield "".join(c if c.isalnum() else quote(c, safe="") for c in name), picture
+            yield _file_name(name), picture
+
+
+def _file_name(name: str) -> str:
+    """Make a name safe for a file. A long one is cut, and a hash keeps it apart from others."""
+    safe = "".join(c if c.isalnum() else quote(c, safe="") for c in name)
+    if len(safe.encode()) <= _MOST_BYTES:
+        return safe
+    return f"{safe.encode()[: _MOST_BYTES - 9].decode(errors='ignore')}-{fingerprint(name)[:8]}"
 
 
 def _caption(run: Run, name: str) -> str:

@@ -14,7 +14,8 @@ from rich.cells import cell_len
 from paradigms.errors import OptionError, one_of
 from paradigms.files import made, published, refuse_existing
 from probe.core.results import Result
-from probe.reporting.typesetting import as_latex, as_markdown
+from probe.reporting.latex import as_latex
+from probe.reporting.typesetting import as_markdown
 
 Tables = Mapping[str, pd.DataFrame]
 

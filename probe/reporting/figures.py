@@ -7,7 +7,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from paradigms.errors import OptionError
-from probe.core.fonts import add_fallbacks, files_used
+from probe.core.finishing import finish
+from probe.core.fonts import add_fallbacks
 from probe.core.presenting import Picture
 from probe.core.results import Result
 
@@ -24,14 +25,13 @@ def as_figure(thing: object) -> Figure:
         raise OptionError(f"Cannot draw a {type(thing).__name__}: give a result, or its plot.")
     draw = thing.draw if isinstance(thing, Picture) else thing._draw
     draw(figure := Figure(layout="constrained"))
+    finish(figure)
     return figure
 
 
 def write_figure(figure: Figure, kind: str, path: Path) -> None:
     """Save a figure so that it looks the same anywhere: SVG with outlines, and PDF with fonts."""
     add_fallbacks(figure)
-    # Publishers prefer TrueType, which matplotlib cannot make of a font with other outlines.
-    true_type = all(file.lower().endswith(".ttf") for file in files_used(figure))
-    style: Any = {"pdf.fonttype": 42 if true_type else 3, "svg.fonttype": "path"}
+    style: Any = {"pdf.fonttype": 42, "svg.fonttype": "path"}
     with matplotlib.rc_context(style | {"svg.hashsalt": "pairprobe"}):
         figure.savefig(path, format=kind, dpi=_DPI, metadata=_METADATA.get(kind))

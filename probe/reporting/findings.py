@@ -16,17 +16,22 @@ _KEY = ["suite", "paradigm"]
 _PROBING = ["probed", "probe", "peak_layer", "untrained", "surface", "verdict", "onset_layer"]
 _REFERENCE = ["alignment", "placebo", "rule"]
 _COLUMNS = [*_KEY, "pairs", "accuracy", "low", "high", "ties", *_PROBING, "patching", *_REFERENCE]
-
-LEGEND = (
-    "Probe: the best layer's accuracy of a probe trained on the paradigm's own labels, beside the "
-    "same on random weights and on n-grams. It shows at most that a contrast is “decodable”. "
-    "Alignment: how well the contrast lies along a direction fitted on other violations, and in "
-    "brackets the most that a placebo, whose sentences are both fine, reaches at that layer. "
-    "“Encoded” means clearly beyond that, so represented the way the model represents other "
-    "violations, and “reversed” the same for the bad sentence. Neither shows that the model uses "
-    "it. Patching: a region “carries” the contrast where patching it alone restores a third or "
-    "more of the gap."
-)
+_IN_REPORT = {
+    "Scored": "Pairs scored",
+    "Probe (layer)": "Probe (its best layer)",
+    "Untrained": "Probe, untrained",
+    "Surface": "Probe, surface",
+    "Alignment (placebos)": "Alignment (best placebo)",
+}
+# What to say under the report's table, for each column that it may have.
+LEGEND = {
+    "Accuracy [95%]": "Accuracy is the share of pairs whose good sentence the model prefers.",
+    "Verdict": "A probe counts only where it beats its two baselines, and then shows at most that "
+    "a contrast is decodable. A contrast is encoded where its alignment is clearly beyond the "
+    "best placebo's. It is “reversed” if the good sentences are the ones that look like errors.",
+    "Patching": "A region “carries” the contrast where patching it alone restores a third or more "
+    "of the gap.",
+}
 
 
 def findings(run: Run) -> pd.DataFrame:
@@ -73,6 +78,16 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
         "Patching": text("{}", "patching"),
     }
     return pd.DataFrame({name: list(own) for name, own in columns.items()}, index=frame.index)
+
+
+def for_report(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """Do as `as_text`, with each figure's baseline, and without the columns that are empty."""
+    text, scores = as_text(frame), run.results.get("score")
+    if scores:
+        rows = frame[_KEY].merge(scores.accuracy("paradigm"), on=_KEY, how="left")
+        text.insert(3, "Guessing", ["–" if pd.isna(own) else "0.50" for own in rows["accuracy"]])
+        text.insert(4, "People", ["–" if pd.isna(own) else f"{own:.2f}" for own in rows["human"]])
+    return text.loc[:, (text != "–").any()].rename(columns=_IN_REPORT)
 
 
 def _probing(probes: Probes) -> pd.DataFrame:

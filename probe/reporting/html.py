@@ -12,10 +12,13 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from paradigms.files import published
+from probe.core.finishing import shorten_names
 from probe.core.presenting import Picture, cell_text, templates
+from probe.reporting.terms import terms_in
 from probe.storage.stamps import require_our_page, stamped
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = "tables.js", "saving.js"
 
 
 def write_page(
@@ -29,8 +32,9 @@ def write_page(
         return source
 
     environment = templates(_TEMPLATES)
-    environment.globals["image"], environment.filters["cell_text"] = drawn, cell_text
-    script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
+    environment.globals |= {"image": drawn, "terms_in": terms_in}
+    environment.filters["cell_text"] = cell_text
+    script = "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = environment.get_template(template).render(**values, script=script, digest=digest)
     require_our_page(path)
@@ -46,5 +50,6 @@ def image(draw: Callable[[Figure], object]) -> str:
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         draw(figure)
+        shorten_names(figure)
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

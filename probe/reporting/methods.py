@@ -3,10 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from paradigms.benchmarks.catalogue import BENCHMARKS
 from paradigms.generating import is_built_in
 from probe.core.phrases import quoted
 from probe.storage.run import Run
+
+_USES = dict.fromkeys(("score", "surprisal"), "The model scored")
+_USES |= {"sweep": "Probing used", "patch": "Patching used", "lens": "The lens used"}
+_USES |= {"attention": "Attention was measured on", "knockout": "Knock-outs were scored on"}
+_USES |= {"circuit": "Circuits were tested on", "faithfulness": "Faithfulness was tested on"}
+_USES |= {"interchange": "Directions were tested on", "erase": "Erasure was tested on"}
+_USES |= {"path": "Single edges were patched on"}
 
 
 class Methods(NamedTuple):
@@ -21,10 +30,72 @@ def methods(run: Run) -> Methods:
     text = " ".join(_sentences(run))
     known = (entry for own in run.presenters().values() for entry in own.references.items())
     cited = {reference for name, reference in known if name in text}
+    data = {BENCHMARKS[name].citation for name in _benchmarks(run)}
+    return Methods(text, sorted(cited | data))
+
+
+def limits(run: Run) -> Iterator[str]:
+    """Say what the findings cannot show, whatever their figures are."""
+    yield "The findings hold for this model and these sentence patterns. Others may differ."
+    if _has_built_in(run):
+        yield "A language model wrote and labelled the built-in pairs. No speaker checked them."
+    if "sweep" in run.results:
+        yield "That a layer holds a contrast does not show that the model uses it there."
+    if "patch" in run.results:
+        yield (
+            "The words are found by copying what the model computes for them from one sentence "
+            "into the other. That shows that they are enough to move its choice, and not that they "
+            "are needed."
+        )
+
+
+def _has_built_in(run: Run) -> bool:
+    return any(map(is_built_in, run.phenomena["suite"], run.phenomena["paradigm"]))
+
+
+def _data(run: Run) -> Iterator[str]:
+    """Say which data were used, and how much of them each analysis took."""
+    parts = []
+    for suite, own in run.phenomena.groupby("suite", sort=False):
+        cited = f" ({_short(BENCHMARKS[suite].citation)})" if suite in _benchmarks(run) else ""
+        paradigms, phenomena = own["paradigm"].nunique(), own["phenomenon"].nunique()
+        kinds = f"{phenomena} {'phenomenon' if phenomena == 1 else 'phenomena'}"
+        parts.append(f"{paradigms} paradigm{'s' * (paradigms > 1)} on {kinds} from {suite}{cited}")
+    yield f"The data were {', and '.join(parts)}."
+    for name, result in run.results.items():
+        if (counts := _pairs_by_paradigm(name, result.frame)) is not None and len(counts):
+            each = " to ".join(f"{own:,}" for own in sorted({counts.min(), counts.max()}))
+            seed = result.provenance["settings"].get("seed")
+            yield (
+                f"{_USES.get(name, f'The analysis {name} used')} {counts.sum():,} "
+                f"{'items' if name == 'surprisal' else 'pairs'}"
+                + f", {each} from each of {len(counts)} paradigms" * (len(counts) > 1)
+                + f" (seed {seed})" * (seed is not None)
+                + "."
+            )
+
+
+def _pairs_by_paradigm(name: str, frame: pd.DataFrame) -> pd.Series | None:
+    if "scope" in frame:
+        frame = frame[frame["scope"] == "paradigm"].assign(paradigm=frame["scope_name"])
+    if not {"suite", "paradigm"} <= {*frame}:
+        return None
+    groups = frame.groupby(["suite", "paradigm"])
+    if name in ("score", "surprisal"):
+        return groups["pair_id" if name == "score" else "item"].nunique()
+    return groups["pairs"].max().dropna().astype(int) if "pairs" in frame else None
+
+
+def _benchmarks(run: Run) -> list[str]:
     scores = run.results.get("score") or run.results.get("surprisal")
     suites = scores.provenance["benchmarks"] if scores else run.phenomena["suite"].unique()
-    data = {BENCHMARKS[name].citation for name in suites if name in BENCHMARKS}
-    return Methods(text, sorted(cited | data))
+    return [name for name in suites if name in BENCHMARKS]
+
+
+def _short(reference: str) -> str:
+    """Cite a work as in "Xiang et al. 2021", given its full reference."""
+    authors, _, rest = reference.partition(" (")
+    return f"{authors.partition(',')[0]}{' et al.' * (',' in authors)} {rest[:4]}"
 
 
 def _sentences(run: Run) -> Iterator[str]:
@@ -32,7 +103,8 @@ def _sentences(run: Run) -> Iterator[str]:
     revision = f" (revision {model['revision']})" if model["revision"] else ""
     yield f"{model['name']}{revision} was run in {model['dtype']} with pairprobe {version}."
     yield from _context(model)
-    if any(map(is_built_in, run.phenomena["suite"], run.phenomena["paradigm"])):
+    yield from _data(run)
+    if _has_built_in(run):
         yield "pairprobe's built-in pairs are model-labelled, and not validated by speakers."
     for presenter in run.presenters().values():
         yield from presenter.methods()

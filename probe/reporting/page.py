@@ -6,12 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from probe.core.analysis import skipper
+from probe.core.phrases import for_readers
 from probe.core.presenting import Picture, Section
 from probe.core.progress import progress_bar
-from probe.reporting.answers import QUESTIONS, answers
-from probe.reporting.findings import LEGEND, as_text, findings
+from probe.reporting.answers import QUESTIONS
+from probe.reporting.findings import LEGEND, findings, for_report
+from probe.reporting.glance import glances
 from probe.reporting.html import write_page
-from probe.reporting.methods import methods
+from probe.reporting.methods import limits, methods
 from probe.storage.folder import RunFolder
 from probe.storage.run import Run
 
@@ -28,7 +30,7 @@ def write_report(run: Run, *, progress: bool) -> Path:
     pictures = sum(len(section.pictures) for section in sections)
     pictures += sum(isinstance(panel, Picture) for own in panels.values() for panel in own)
     paradigms = dict.fromkeys(zip(run.phenomena["suite"], run.phenomena["paradigm"], strict=True))
-    text = as_text(found := findings(run))
+    text = for_report(found := findings(run), run)
     with progress_bar("Report", pictures, show=progress) as advance:
         return write_page(
             "report.html.j2",
@@ -38,10 +40,11 @@ def write_report(run: Run, *, progress: bool) -> Path:
             run=run.manifest,
             suites=run.phenomena["suite"].unique(),
             cautions=run.cautions,
-            questions=QUESTIONS,
-            answers=answers(run).fillna("").to_dict("records"),
+            questions=QUESTIONS | {"more": "What else was found?"},
+            glances=glances(run),
+            limits=list(limits(run)),
             headings=list(text),
-            legend=LEGEND,
+            legend=" ".join(own for name, own in LEGEND.items() if name in text),
             findings=list(zip(found.to_dict("records"), text.to_numpy(), strict=True)),
             sections=sections,
             legends=[own.legend for own in presenters if own.legend],
@@ -60,7 +63,7 @@ def _left_out(skipped: pd.DataFrame) -> Section:
         some = "; ".join([*items[:_MOST_ITEMS], *["…"] * (len(items) > _MOST_ITEMS)])
         analysis = skipper(label)
         what = f"{len(items)} {analysis.skips}: {some}"
-        rows.append([analysis.name, f"{suite} / {name}", what, reason])
+        rows.append([analysis.name, f"{suite} / {name}", what, for_readers(reason)])
     table = pd.DataFrame(rows, columns=["Analysis", "Of", "What", "Because"])
     return Section(
         "Left out", "Each row counts in no result of that analysis.", table=table, anchor="skipped"

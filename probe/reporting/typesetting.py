@@ -1,4 +1,4 @@
-"""Typeset a table as Markdown or LaTeX, with rounded numbers and no redundant columns."""
+"""Lay out a table for a page, with rounded numbers and no redundant columns, as in Markdown."""
 
 import re
 from typing import Any
@@ -9,31 +9,16 @@ import pandas as pd
 _SETTINGS = ["suite", "average", "link", "alpha", "beta", "gamma", "region", "correction", "unit"]
 _SETTINGS += ["first_link", "second_link"]
 _MARKDOWN = str.maketrans({char: f"\\{char}" for char in "\\`*_[]<>|~&$"})
-# pandas' own escaping leaves out the characters []*<>|, which LaTeX would misread or misprint.
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {char: f"{{{char}}}" for char in "[]*"}  # At the start of a row, \\ would consume them.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
 
 
 def as_markdown(name: str, frame: pd.DataFrame) -> str:
-    caption, alignment, cells = _laid_out(name, frame, _MARKDOWN)
+    caption, alignment, cells = laid_out(name, frame, _MARKDOWN)
     rule = ["--:" if side == "r" else "---" for side in alignment]
     rows = [cells.columns, rule, *cells.itertuples(index=False)]
     return f"{caption}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def as_latex(name: str, frame: pd.DataFrame) -> str:
-    caption, alignment, cells = _laid_out(name, frame, _LATEX)
-    table = cells.style.hide().to_latex(
-        environment="longtable", caption=caption, column_format=alignment, hrules=True
-    )
-    return f"% Needs booktabs and longtable, and for Chinese xeCJK under XeLaTeX.\n{table}"
-
-
-def _laid_out(name: str, frame: pd.DataFrame, escapes: Any) -> tuple[str, str, pd.DataFrame]:
+def laid_out(name: str, frame: pd.DataFrame, escapes: Any) -> tuple[str, str, pd.DataFrame]:
     """Give a table's caption, its alignments (such as "llr") and its cells as escaped text.
 
     Empty columns are dropped. A setting that is the same in every row, such as `link`, moves from

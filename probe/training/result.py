@@ -31,7 +31,7 @@ class Training(Result):
         return self.frame
 
     def _draw(self, figure: "Figure") -> None:
-        from probe.core.plotting import LINES, token_axis
+        from probe.core.plotting import LINES, points, token_axis
 
         figure.set_size_inches(5.0, 3.4)
         axes, blue, orange = figure.subplots(), LINES["model"][0], LINES["untrained"][0]
@@ -39,4 +39,4 @@ class Training(Result):
         axes.plot(x, self.frame["held_out_loss"], "o-", c=blue, markersize=3, label="held out")
         axes.plot(x, self.frame["train_loss"], "--", c=orange, label="training, since last point")
         axes.set_ylabel("Nats per token")
-        axes.legend(frameon=False, fontsize=8)
+        axes.legend(frameon=False, fontsize=points(8, "legend.fontsize"))

@@ -136,6 +136,10 @@ class Study(Result):
     def _digest(self) -> pd.DataFrame:
         return self.frame
 
+    def _selected(self, **selection: Any) -> Any:
+        """Narrow the first of the results, which is the one that is drawn."""
+        return next(iter(self.results.values()))._selected(**selection) if self.results else self
+
     def _draw(self, figure: "Figure") -> None:
         for first in list(self.results.values())[:1]:
             first._draw(figure)

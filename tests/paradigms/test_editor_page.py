@@ -169,7 +169,7 @@ def test_a_file_that_was_deleted_on_disk_comes_back_only_on_request(page, tmp_pa
 
 def test_no_save_leaves_a_folder_that_generate_refuses(page, tmp_path):
     lexicon, before = opened(page, "lexicon"), contents(tmp_path)
-    page.fill("#text", lexicon.replace('class = "habit"', 'class = "usual"'))
+    page.fill("#text", lexicon.replace('class = "adverb"', 'class = "usual"'))
     save(page)
     status(page).to_contain_text("Not saved. That would break another file. a")
     click(page, "Delete")
@@ -276,7 +276,9 @@ def test_a_link_opens_its_template_without_a_reload(page, editor):
 def test_a_file_in_another_encoding_leaves_the_page_working(page, tmp_path):
     text = (SUITES.parent / "editor/page/starter.toml").read_text(encoding="utf-8")
     (tmp_path / "mine/a_gbk.toml").write_bytes(text.encode("gbk"))
-    (tmp_path / "mine/a_bytes.toml").write_bytes(b"format = 1\n# a long and plain line with \x00 in it")
+    (tmp_path / "mine/a_bytes.toml").write_bytes(
+        b"format = 1\n# a long and plain line with \x00 in it"
+    )
     page.goto(page.url.rpartition("/")[0])
     page.reload()
     expect(page.get_by_role("alert")).to_contain_text("a_bytes.toml, line 2")

@@ -174,3 +174,15 @@ def test_a_map_joined_from_two_calls_has_the_worse_check(tiny_model, small_suite
     frame.loc[frame["layer"] == 2, ["check_r", "check_passed"]] = -0.75, False
     [joined] = maps(frame)
     assert joined.failed_check and "r = -0.75" in notes(joined)[-1]
+
+
+@pytest.mark.filterwarnings("ignore:Attribution for")
+def test_all_neurons_are_estimated_unless_some_are_chosen(tiny_model, small_suite):
+    model, suite = tiny_model("llama"), small_suite["anaphor_gender"]
+    every = probe.patch(model, suite, sites="neuron", method="attribution").per_pair
+    assert len(every) == 3 * 48 * len(suite) and set(every["region"]) == {"all"}
+    one = probe.patch(model, suite, neurons="1.7", regions="all", method="attribution").per_pair
+    same = every.query("layer == 1 and neuron == 7")
+    np.testing.assert_allclose(same["estimate"], one["estimate"], atol=1e-4)
+    with pytest.raises(probe.PairprobeError, match="rank them all, use the method 'attribution'"):
+        probe.patch(model, suite, sites="neuron")

@@ -210,3 +210,18 @@ def test_a_hub_revision(tmp_path, small_suite):
     found = probe.curves(name, small_suite, revisions={"main": 299_892_736_000}, out=tmp_path)
     assert found.frame["checkpoint"].tolist() == ["main"] * 2
     assert len(found.provenance["checkpoints"]["main"]["revision"]) == 40
+
+
+def test_models_in_memory_give_a_curve(fresh, tiny_model, small_suite, tmp_path):
+    module, tokenizer = fresh("gpt2", seed=1)
+    models = {5000: module, 0: tiny_model("gpt2")}
+    found = probe.curves(models, small_suite, tokenizer=tokenizer, out=tmp_path, progress=False)
+    each = [
+        probe.score(own, small_suite)
+        for own in (models[0], probe.load_model(module, tokenizer=tokenizer))
+    ]
+    assert list(found.frame["tokens_seen"].unique()) == [0, 5000]
+    assert list(found.frame["accuracy"]) == [a for own in each for a in own.accuracy()["accuracy"]]
+    for wrong in (list(models.values()), module, {}):
+        with pytest.raises(probe.PairprobeError, match="models by the number of tokens"):
+            probe.curves(wrong, small_suite, out=tmp_path)

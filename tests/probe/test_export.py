@@ -1,4 +1,7 @@
 import csv
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import openpyxl
@@ -44,9 +47,38 @@ def test_markdown_and_latex_escape_and_round(tmp_path):
         r"| \*50% \& \$x | 0.5 | 0.667 |",
     ]
     lines = probe.export(frame, tmp_path / "t.tex").read_text().splitlines()
-    assert lines[1] == r"\begin{longtable}{lrr}"
-    assert lines[-3].startswith(r"{[}a{]}\_\textbar{}b \textless{}i")
-    assert lines[-2] == r"{*}50\% \& \$x & 0.5 & 0.667 \\"
+    assert lines[4:7] == [r"\begin{tabular}{@{}lrr@{}}", r"\toprule", r"Name & p & Accuracy \\"]
+    assert lines[8].startswith(r"{[}a]\_\textbar{}b \textless{}i")
+    assert lines[9] == r"{*}50\% \& \$x & 0.5 & 0.667 \\"
+
+
+def wide_and_long():
+    numbers = {f"value_{name}": -0.125 for name in "abcdefghijklmnopq"}
+    rows = [{"paradigm": f"name_{n}", "accuracy": 0.8, "low": 0.7, "high": 0.9} for n in range(60)]
+    return pd.DataFrame(rows).assign(**numbers, reason="A sentence that goes on and on. " * 3)
+
+
+def test_latex_has_readable_headings_and_loses_no_cell(tmp_path):
+    text = probe.export(wide_and_long(), tmp_path / "t.tex").read_text()
+    assert r"Paradigm & Accuracy & 95\% CI & Value a" in text and "longtable" not in text
+    assert text.count("0.800 & [0.700, 0.900]") == 60
+    assert text.count("$-$0.125") == 60 * 17 and text.count(r"\begin{table*}") > 2
+    narrow = probe.export(wide_and_long().iloc[:3, :4], tmp_path / "n.tex").read_text()
+    assert narrow.count(r"\begin{table}") == 1 and "table*" not in narrow
+
+
+def test_latex_fits_a_paper_of_two_columns(tmp_path):
+    if not shutil.which("pdflatex") or subprocess.call(["kpsewhich", "booktabs.sty"]):
+        pytest.skip("LaTeX with booktabs is not installed")
+    tables = {"wide": wide_and_long(), "narrow": wide_and_long().iloc[:3, :4]}
+    probe.export(
+        tables | {"odd": pd.DataFrame({"a_b": ["[a]_|b <i> *50% & $x #~^"]})}, tmp_path / "t.tex"
+    )
+    start = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(start + r"Text.\input{t}\end{document}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and not re.search("Overfull|too large", done.stdout), done.stdout
 
 
 def test_nothing_is_replaced_or_cut_short(tmp_path, monkeypatch):

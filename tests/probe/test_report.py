@@ -2,13 +2,18 @@
 
 import re
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import image
 from playwright.sync_api import expect
 
 import probe
+from probe.analyses.patching.maps import maps
+from probe.core.phrases import for_readers
+from probe.reporting.glance import glances
 from probe.reporting.methods import methods
 from probe.storage.run import read_run
 
@@ -50,16 +55,21 @@ def test_it_leads_from_a_phenomenon_to_single_pairs(page, study):
     answer.get_by_role("link", name="anaphor_number", exact=True).click()
     section = page.locator("section:target")
     expect(section.locator("h3")).to_contain_text("zh / anaphor_number")
-    section.locator("summary").click()
+    section.locator("summary").first.click()
     row = section.locator(".examples tbody tr").first
     scores = study.scores.frame.query("paradigm == 'anaphor_number'")
     worst = scores.loc[(scores["score_good"] - scores["score_bad"]).idxmin()]
-    pieces = [own.text_content() for own in row.locator(".sentence").first.locator("ruby").all()]
-    assert "".join(piece[0] for piece in pieces) == worst["sentence_good"]
-    shown = sum(float(piece[1:].lstrip("~")) for piece in pieces)
+    pieces = row.locator(".sentence").first.locator("span").all()
+    shown = sum(float(piece.get_attribute("data-surprisal").lstrip("~")) for piece in pieces)
     assert shown == pytest.approx(-worst["lp_good"], abs=0.05 * len(pieces))
-    number, whole = (row.locator(name).first.bounding_box() for name in ("rt", "ruby"))
-    assert number["y"] + number["height"] < whole["y"] + whole["height"] - 10
+    copied = "(cell) => (getSelection().selectAllChildren(cell), getSelection().toString())"
+    assert row.locator(".sentence").first.evaluate(copied) == worst["sentence_good"]
+    found = (
+        "(text) => find(text, 1, 0, 1) && getSelection().anchorNode.parentNode.closest('.sentence')"
+    )
+    assert any(
+        page.evaluate(f"(t) => Boolean(({found})(t))", worst["sentence_good"]) for _ in range(6)
+    )
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -76,6 +86,9 @@ def test_tables_sort_and_filter(page, study):
         assert [float(text.split()[0]) for text in column(4)] == expected
     page.get_by_role("searchbox").first.fill("NUMBER anaphor")
     assert sorted(column(2)) == ["zh/anaphor_number", "zh/anaphor_number_attractor"]
+    expect(page.locator("output").first).to_have_text("2 of 10 rows")
+    hint = "(button) => getComputedStyle(button, '::after').content"
+    assert "↕" in table.get_by_role("button", name="Paradigm").evaluate(hint)
 
 
 def test_a_cell_shows_its_value_and_interval(page, study):
@@ -88,6 +101,10 @@ def test_a_cell_shows_its_value_and_interval(page, study):
     )
     shown = [re.split(r"[\n,]", text) for text in row.locator("td").all_inner_texts()]
     np.testing.assert_allclose(np.array(shown, float), cells[names], atol=0.0051)
+    value, low, high = shown[1]
+    assert f"{value} (95% interval {low} to{high})" in row.locator("td").nth(1).get_attribute(
+        "title"
+    )
 
 
 def test_users_text_is_shown_as_text(page):
@@ -95,12 +112,148 @@ def test_users_text_is_shown_as_text(page):
     section = page.locator("#paradigm-1")
     expect(section.locator("h3")).to_contain_text(HOSTILE)
     assert section.locator("mark").all_text_contents()[:2] == ["他", "她"]
-    text = section.locator(".sentence").first.evaluate("(cell) => textOf(cell)")
-    assert re.fullmatch(r"<script>\d他 x", text)
+    for place in (section.locator(".sentence"), page.locator("#glance td div")):
+        assert re.fullmatch(r"<script>\d他 x", place.first.text_content())
+    expect(section.locator(".regions")).to_contain_text("<script>")
+    expect(page.locator("#glance")).to_contain_text(HOSTILE)
+
+
+def test_the_first_screen_answers_in_plain_words(page, study):
+    row, [overall] = (
+        page.locator("#glance tbody tr").last,
+        study.scores.accuracy("phenomenon")[1:].itertuples(),
+    )
+    known, where, sure = (own.inner_text() for own in row.locator("td").all()[1:])
+    assert f"in {overall.accuracy:.0%} of pairs. Guessing gives 50%" in known
+    assert f"{overall.low:.0%} to {overall.high:.0%} (95% interval, from 90 pairs)" in sure
+    assert "Too few pairs were traced" in where and "4 for the words" in sure
+    assert row.bounding_box()["y"] + row.bounding_box()["height"] < page.viewport_size["height"]
+    assert not re.search("onset|probe|patch|resid|decodable|region", page.inner_text("#glance"))
+
+
+def test_terms_are_defined_where_they_are_used(page):
+    expect(page.locator("#verdicts dfn")).to_contain_text(["Probe:", "Placebo:", "Decodable:"])
+    assert "Probe:" not in page.locator("#accuracy dfn").all_inner_texts()
+    assert "Guessing" in page.inner_text("#findings thead") + page.inner_text("#accuracy thead")
+
+
+@pytest.mark.parametrize(
+    ("message", "read"),
+    [
+        ("Rounding can change verdicts: confirm in float32.", "Rounding can change verdicts."),
+        (
+            "It is low on a. Check with `pairprobe pairs` that b. --layout c turns them.",
+            "It is low on a.",
+        ),
+        ("It is 0.5, but d: cache the twin. It is e.", "It is 0.5, but d. It is e."),
+        ("These are not the intact model's scores: it ran without head 3.4.", None),
+    ],
+)
+def test_a_reader_is_given_no_orders(message, read):
+    assert for_readers(message) == (read or message)
+
+
+def test_orders_stand_apart_at_the_foot(tiny_model, small_suite, tmp_path, browser):
+    probe.score(tiny_model("llama", dtype="bfloat16"), small_suite, out=tmp_path)
+    page = browser.new_page()
+    page.goto(probe.open_run(tmp_path).write_report(progress=False).as_uri())
+    assert "outcomes in doubt." in page.inner_text("body") and "confirm in" not in page.inner_text(
+        "body"
+    )
+    assert "confirm in float32" in page.text_content("#advice")
+    page.close()
+
+
+def test_each_map_has_a_pair_with_its_regions(page, study):
+    section = page.locator("section", has=page.locator("h3", has_text="/ anaphor_gender"))
+    names, good, bad = (
+        row.locator("th, td").all_inner_texts()[1:] for row in section.locator(".regions tr").all()
+    )
+    assert [*names, "all"] == section.locator(".map tr > th:first-child").all_inner_texts()[1:]
+    sentences = study.scores.frame.query("paradigm == 'anaphor_gender'")["sentence_good"]
+    assert all(sentences.str.startswith("".join(own)).any() for own in (good, bad))
+    assert [name for name, a, b in zip(names, good, bad, strict=True) if a != b] == ["subject"]
+
+
+def test_every_wrong_pair_can_be_seen(page, study):
+    shown = page.locator(".missed tbody td:nth-child(2)").all_text_contents()
+    assert sorted(shown) == sorted(
+        study.scores.frame.query("outcome != 'correct'")["sentence_good"]
+    )
+
+
+def saved(page, thing, label):
+    with page.expect_download() as download:
+        thing.locator("xpath=../preceding-sibling::*[1]").get_by_role("button", name=label).click()
+    return download.value.path()
+
+
+def test_every_figure_and_table_can_be_saved(page, study):
+    for kind, things in {"CSV": "table", "SVG": "img, .map", "PNG": "img, .map"}.items():
+        assert (
+            page.locator(f"button:text-is('Save as {kind}')").count()
+            == page.locator(things).count()
+        )
+    table = pd.read_csv(saved(page, page.locator("#findings"), "CSV"))
+    assert table["Phenomenon"][0] == HOSTILE and list(table["Pairs scored"]) == list(
+        study.frame["pairs"]
+    )
+    first = page.locator(".map").first
+    cells, expected = pd.read_csv(saved(page, first, "CSV")), maps(study.effects.frame)[0].cells
+    both = cells.merge(expected, on=["row", "layer"], suffixes=("", "_stored"))
+    assert len(both) == len(expected)
+    np.testing.assert_allclose(both[["effect", "low"]], both[["value", "low_stored"]], atol=0.0051)
+    for thing in (first, page.locator("img").first):
+        assert ElementTree.parse(saved(page, thing, "SVG")).getroot().tag.endswith("svg")
+        assert image.imread(saved(page, thing, "PNG"), "png").std() > 0.05
+
+
+def test_a_saved_cell_is_never_a_formula(page):
+    page.locator("#findings td").first.evaluate("(cell) => (cell.textContent = '=1+1')")
+    assert pd.read_csv(saved(page, page.locator("#findings"), "CSV"))["Phenomenon"][0] == "'=1+1"
+
+
+_BEYOND = """() => [...document.querySelectorAll("td, th, img, p")].filter((own) =>
+    own.checkVisibility() && (own.getBoundingClientRect().right > innerWidth + 1
+    || own.scrollWidth > own.clientWidth + 1)).map((own) => own.outerHTML.slice(0, 80))"""
+
+
+def test_it_fits_a_phone_and_a_printed_page(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.evaluate("document.querySelectorAll('details').forEach((own) => (own.open = true))")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.evaluate(  # As many layers as a large model has.
+        """document.querySelectorAll(".map").forEach((map) => {
+            map.style.setProperty("--columns", 33);
+            for (const row of map.rows)
+                while (row.cells.length < 34) row.append(row.cells[2].cloneNode(true));
+        })"""
+    )
+    page.set_viewport_size({"width": 700, "height": 1000})
+    assert page.evaluate(_BEYOND)
+    page.emulate_media(media="print")
+    assert page.evaluate(_BEYOND) == []
+
+
+def test_dark_mode_is_dark_on_screen_alone(page):
+    colours = "['color', 'backgroundColor'].map((name) => getComputedStyle(document.body)[name])"
+    light = page.evaluate(colours)
+    page.emulate_media(color_scheme="dark")
+    ink, paper = (int(re.search(r"\d+", own)[0]) for own in page.evaluate(colours))
+    assert ink > 200 > 50 > paper
+    page.emulate_media(media="print")
+    assert page.evaluate(colours) == light
+
+
+def test_the_methods_state_the_data_its_sizes_and_its_splits(page):
+    text = page.inner_text("#methods-text")
+    assert "9 paradigms on 1 phenomenon from zh." in text and "5-fold cross-validation" in text
+    assert "The model scored 99 pairs, 9 to 10 from each of 10 paradigms (seed 0)." in text
+    assert "Patching used 40 pairs, 4 from each of 10 paradigms" in text
 
 
 def test_the_methods_cite_what_was_used_and_no_more(page):
-    references = " ".join(page.locator("#methods ~ ul li").all_inner_texts())
+    references = " ".join(page.locator("#references li").all_inner_texts())
     assert "Liu et al." in references and "Vig et al." in references
     assert "Salazar" not in references and "LEACE" not in references
 
@@ -174,6 +327,12 @@ def test_where_it_is_decodable_and_restored(study):
     assert planted["restored"].startswith(
         "In anaphor_gender, “verb” carries it at layers 1 to 2. In anaphor_number, “subject” "
         "carries it at layer 1, and “verb” at layer 2. A region “carries” the contrast where"
+    )
+    sound = replace(study, effects=replace(study.effects, frame=cells))
+    assert re.fullmatch(
+        r"In anaphor_gender, what decides the choice sits at \w+ \(verb\) at layers 1 to 2\. One "
+        "more paradigm is traced below.",
+        glances(sound._run)[-1].where[-1],
     )
     flat = replace(
         study.effects, frame=cells.assign(status="nats only", gap_high=1, punctuation_pairs=20)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from paradigms.pairs import SIDES
 from probe.analyses.attention.findings import telling_head
 from probe.analyses.attention.record import PANEL, REGIONS
-from probe.core.plotting import DIVERGING, set_title
+from probe.core.plotting import DIVERGING, points, set_title
 from probe.core.results import rows_of
 
 _SHARES: dict[str, Any] = {"cmap": "Blues", "vmin": 0, "vmax": 1}
@@ -29,7 +29,9 @@ def draw_attention(
         (layer, head), why = telling_head(own, blocked)
         rows, part = own[(own["layer"] == layer) & (own["head"] == head)], next(parts)
         part.suptitle(
-            f"{rows['paradigm'].iloc[0]}: head {layer}.{head}, {why}", fontsize=9, parse_math=False
+            f"{rows['paradigm'].iloc[0]}: head {layer}.{head}, {why}",
+            fontsize=points(9, "figure.titlesize"),
+            parse_math=False,
         )
         panels = part.subplots(1, 2, sharey=True)
         for axes, side in zip(panels, SIDES, strict=True):
@@ -50,7 +52,7 @@ def draw_heads(figure: Figure, rows: pd.DataFrame) -> None:
     title = (
         f"{first['paradigm']}: attention from “{first['from_region']}” to “{first['to_region']}”"
     )
-    figure.suptitle(title, fontsize=10, parse_math=False)
+    figure.suptitle(title, fontsize=points(10, "figure.titlesize"), parse_math=False)
     for axes, side in zip(panels, SIDES, strict=False):
         image = _heat(axes, _pivot(rows, "head", "layer", side), f"{side} sentences", **_SHARES)
     figure.colorbar(image, ax=panels[:2], label=_LABEL)
@@ -60,7 +62,7 @@ def draw_heads(figure: Figure, rows: pd.DataFrame) -> None:
         _heat(panels[2], cells, "good less bad", cmap=DIVERGING, vmin=-limit, vmax=limit)
     )
     panels[0].set_ylabel("Head")
-    figure.supxlabel("Layer", fontsize=10)
+    figure.supxlabel("Layer", fontsize=points(10, "axes.labelsize"))
 
 
 def draw_tokens(figure: Any, rows: pd.DataFrame) -> None:
@@ -68,7 +70,7 @@ def draw_tokens(figure: Any, rows: pd.DataFrame) -> None:
     size, first = 1.4 + 0.2 * (rows["to_position"].max() + 1), rows.iloc[0]
     figure.set_size_inches(2 * size + 0.8, size + 0.3)
     title = f"{first['paradigm']}, pair {first['pair_id']}: head {first['layer']}.{first['head']}"
-    figure.suptitle(title, fontsize=9, parse_math=False)
+    figure.suptitle(title, fontsize=points(9, "figure.titlesize"), parse_math=False)
     panels = figure.subplots(1, 2)
     for axes, side in zip(panels, SIDES, strict=True):
         own = rows[rows["side"] == side]
@@ -113,7 +115,14 @@ def _heat(axes: Axes, cells: pd.DataFrame, title: str, **style: Any) -> Any:
     across: Sequence[str] = [*map(str, cells.columns)]
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     slant = slant if max(map(len, across)) > 2 else {}
-    axes.set_xticks(range(len(across)), across, fontsize=8, parse_math=False, **slant)
-    axes.set_yticks(range(len(cells)), [*map(str, cells.index)], fontsize=8, parse_math=False)
+    axes.set_xticks(
+        range(len(across)), across, fontsize=points(8, "xtick.labelsize"), parse_math=False, **slant
+    )
+    axes.set_yticks(
+        range(len(cells)),
+        [*map(str, cells.index)],
+        fontsize=points(8, "ytick.labelsize"),
+        parse_math=False,
+    )
     set_title(axes, title)
     return image

@@ -1,7 +1,7 @@
 """The result of `probe.attention`: attention between regions, and what blocking it takes away."""
 
 from dataclasses import field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -49,7 +49,13 @@ class Attention(Result):
         return pd.DataFrame(rows)
 
     def plot_heads(
-        self, from_region: str, to_region: str, *, paradigm: str | None = None
+        self,
+        from_region: str,
+        to_region: str,
+        *,
+        paradigm: str | None = None,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
     ) -> "Figure":
         """Draw every head's attention from one region to another, good sentence beside bad.
 
@@ -57,6 +63,8 @@ class Attention(Result):
             from_region: The region that attends.
             to_region: The region that is attended to.
             paradigm: The paradigm to draw, if there are several.
+            ax: The matplotlib axes to draw on, one for each panel.
+            size: The width and height of a new figure, in inches.
 
         Returns:
             A new pyplot figure.
@@ -74,15 +82,25 @@ class Attention(Result):
                     f"This paradigm has no region {name!r}: {suggest(str(name), known)}"
                 )
             rows = rows[rows[column] == name]
-        return plotted(draw_heads, rows)
+        return plotted(draw_heads, rows, ax=ax, size=size)
 
-    def plot_tokens(self, layer: int, head: int, *, paradigm: str | None = None) -> "Figure":
+    def plot_tokens(
+        self,
+        layer: int,
+        head: int,
+        *,
+        paradigm: str | None = None,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
+    ) -> "Figure":
         """Draw one head's attention from token to token, in both sentences of the example pair.
 
         Args:
             layer: The head's layer, counted from 0.
             head: Its number in that layer, counted from 0.
             paradigm: The paradigm to draw, if there are several.
+            ax: The matplotlib axes to draw on, one for each panel.
+            size: The width and height of a new figure, in inches.
 
         Returns:
             A new pyplot figure.
@@ -100,7 +118,7 @@ class Attention(Result):
                 f"{span_text(sorted(rows['layer'].unique()))}, each with heads 0 to "
                 f"{rows['head'].max()}."
             )
-        return plotted(draw_tokens, own)
+        return plotted(draw_tokens, own, ax=ax, size=size)
 
     def _digest(self) -> pd.DataFrame:
         return self.findings

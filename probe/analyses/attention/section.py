@@ -40,6 +40,11 @@ class AttentionPresenter(Presenter[Attention]):
     def cautions(self) -> list[str]:
         return precision_cautions(self.result.provenance["model"])
 
+    def findings(self) -> Iterator[tuple[Paradigm, str]]:
+        for row in self.result.findings.itertuples():
+            if row.finding.startswith("blocking"):
+                yield (row.suite, row.paradigm), f"{row.finding}."
+
     def methods(self) -> Iterator[str]:
         yield "Attention was summed over its targets, and averaged over the tokens that attend."
         if len(self.result.knockouts):

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
 from activations.edges import EMBEDDINGS, LOGITS, Edge, End, Graph
-from probe.core.plotting import COLOURS
+from probe.core.plotting import COLOURS, points
 
 _COLOURS = dict(zip(("value", "query", "key"), COLOURS, strict=False))
 _OTHER, _FILLS = "#777777", {"head": "#ffffff", "mlp": "#eeeeee"}
@@ -46,7 +46,7 @@ def draw_graph(figure: Figure, circuit: pd.Series, ranked: pd.DataFrame, count: 
             "ec": "#444444",
             "lw": 0.7,
         }
-        axes.text(*place, name, ha="center", va="center", fontsize=8, bbox=box)
+        axes.text(*place, name, ha="center", va="center", fontsize=points(8), bbox=box)
     largest = max((abs(arrow.effect) for arrow in arrows), default=0) or 1
     for arrow in reversed(arrows):
         (x0, y0), (x1, y1) = places[arrow.start], places[arrow.end]
@@ -63,11 +63,17 @@ def draw_graph(figure: Figure, circuit: pd.Series, ranked: pd.DataFrame, count: 
     keys = [Line2D([], [], color=colour, label=f"to a {kind}") for kind, colour in _COLOURS.items()]
     keys.append(Line2D([], [], color=_OTHER, label="to an MLP or the logits"))
     keys.append(Line2D([], [], color=_OTHER, ls="--", label="works against the contrast"))
-    figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
+    figure.legend(
+        handles=keys,
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
+        fontsize=points(8, "legend.fontsize"),
+    )
     drawn = f"{len(arrows)} of the circuit's {circuit['edges']:,} edges"
     drawn = drawn if count <= circuit["edges"] else f"{len(arrows)} leading edges"
     title = f"{circuit['circuit_paradigm']}: {drawn}\nA box such as 3.4 is head 4 of layer 3"
-    axes.set_title(title, fontsize=9, parse_math=False)
+    axes.set_title(title, fontsize=points(9, "axes.titlesize"), parse_math=False)
 
 
 def _strongest(graph: Graph, effects: dict[Edge, float], count: int) -> list[_Arrow]:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from probe.analyses.circuits.record import PANEL
 from probe.analyses.patching.columns import NATS, SHARES
 from probe.analyses.patching.plots import held_out_panels
-from probe.core.plotting import DIVERGING, LINES, draw_band
+from probe.core.plotting import DIVERGING, LINES, draw_band, points
 from probe.core.results import rows_of
 
 
@@ -52,9 +52,16 @@ def draw_transfer(figure: Figure, table: pd.DataFrame) -> None:
     figure.colorbar(image, label="Share of the gap restored")
     for (row, column), value in np.ndenumerate(values if len(cells) <= 30 else values[:0]):
         colour, text = "white" if abs(value) > 0.6 else "black", f"{value:z.2f}".replace("nan", "–")
-        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
-    axes.set_yticks(range(len(cells)), cells.index, parse_math=False, fontsize=8)
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=points(8))
+    axes.set_yticks(
+        range(len(cells)), cells.index, parse_math=False, fontsize=points(8, "ytick.labelsize")
+    )
     axes.set_xticks(
-        range(cells.shape[1]), cells.columns, parse_math=False, fontsize=8, rotation=45, ha="right"
+        range(cells.shape[1]),
+        cells.columns,
+        parse_math=False,
+        fontsize=points(8, "xtick.labelsize"),
+        rotation=45,
+        ha="right",
     )
     axes.set(xlabel="Tested on the held-out pairs of", ylabel="The circuit of")

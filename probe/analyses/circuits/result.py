@@ -126,12 +126,21 @@ class Circuits(Result):
         circuits = (self.circuit(name, edges=edges).edges for name in names)
         return overlap_table(last, [[*map(Edge.read, own)] for own in circuits])
 
-    def plot_graph(self, paradigm: str | None = None, *, edges: int = 40) -> "Figure":
+    def plot_graph(
+        self,
+        paradigm: str | None = None,
+        *,
+        edges: int = 40,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
+    ) -> "Figure":
         """Draw the strongest paths of one paradigm's circuit, from the embeddings to the logits.
 
         Args:
             paradigm: The paradigm, if there are several.
             edges: About how many edges to draw.
+            ax: The matplotlib axes to draw on, one for each panel.
+            size: The width and height of a new figure, in inches.
 
         Returns:
             A new pyplot figure.
@@ -144,7 +153,7 @@ class Circuits(Result):
 
         summary = self._summary_of(paradigm)
         count = whole_number("A number of edges", edges, minimum=1)
-        return plotted(draw_graph, summary.iloc[0], self._ranked(summary), count)
+        return plotted(draw_graph, summary.iloc[0], self._ranked(summary), count, ax=ax, size=size)
 
     def _summary_of(self, paradigm: str | None) -> pd.DataFrame:
         """Give a paradigm's last row of `summary`. Its own circuit goes before any given one."""

@@ -11,7 +11,7 @@ from probe.analyses.circuits.record import PANEL
 from probe.analyses.circuits.result import Circuits
 from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.phrases import share_text
-from probe.core.presenting import Export, Picture, Presenter, Section, picture
+from probe.core.presenting import Export, Paradigm, Picture, Presenter, Section, picture
 from probe.core.results import varied
 
 _SHARING = (
@@ -58,6 +58,16 @@ class CircuitsPresenter(Presenter[Circuits]):
             found.append(f"The circuit of {origin}{tested}: {row['caution']}.")
         return found + precision_cautions(self.result.provenance["model"])
 
+    def findings(self) -> Iterator[tuple[Paradigm, str]]:
+        for row in self.result.findings.dropna(subset="effect").itertuples():
+            limit = "" if pd.isna(row.caution) else f" But {row.caution}."
+            yield (
+                (row.suite, row.paradigm),
+                f"{row.share:.1%} of the model's connections are enough for {row.effect:.0%} of "
+                f"its preference (95% interval {row.low:.0%} to {row.high:.0%}), and as many "
+                f"random ones for {row.random:z.0%}.{limit}",
+            )
+
     def figures(self) -> Iterator[tuple[str, Picture]]:
         yield from super().figures()
         for number, (paradigm, graph) in enumerate(self._graphs(), 1):
@@ -79,8 +89,9 @@ class CircuitsPresenter(Presenter[Circuits]):
 
     def methods(self) -> Iterator[str]:
         rankings = "; ".join(self.result.summary["ranking"].unique())
+        ranked = self.result.summary.drop_duplicates(["suite", "paradigm"])["ranked_pairs"].sum()
         yield (
-            f"Edges were ranked ({rankings}; after Hanna et al. 2024) on some pairs. On the other "
+            f"Edges were ranked ({rankings}; after Hanna et al. 2024) on {ranked} pairs. On other "
             "pairs, every edge outside the circuit was given its value for the ungrammatical input."
         )
 

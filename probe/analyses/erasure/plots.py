@@ -13,7 +13,7 @@ from probe.analyses.erasure.columns import AT_ONCE, NO_CONCLUSION, PANEL
 from probe.analyses.erasure.conclusions import SMALLEST_LOSS
 from probe.analyses.patching.map_cells import standing
 from probe.analyses.patching.plots import title_held_out
-from probe.core.plotting import LINES, draw_band, grid, set_title, shared_legend
+from probe.core.plotting import LINES, draw_band, grid, points, set_title, shared_legend
 
 _LOSSES = {
     "lost": ("feature erased", "model"),
@@ -54,7 +54,11 @@ def _draw_conclusion(axes: Axes, row: pd.Series) -> None:
         axes.text(0.5, 0.5, "No loss can be given", ha="center", transform=axes.transAxes)
     axes.axhline(0, color="#888888", linewidth=0.8)
     axes.axhline(SMALLEST_LOSS, color="#888888", linewidth=0.8, linestyle=":")
-    axes.set_xticks(range(len(_LOSSES)), [label for label, _ in _LOSSES.values()], fontsize=8)
+    axes.set_xticks(
+        range(len(_LOSSES)),
+        [label for label, _ in _LOSSES.values()],
+        fontsize=points(8, "xtick.labelsize"),
+    )
     low, high = axes.get_ylim()
     axes.set(xlim=(-0.5, 2.5), ylim=(min(low, -0.1), max(high, 1.05)))
     axes.set_ylabel("Share of the margin lost")
@@ -80,5 +84,5 @@ def _draw_layers(axes: Axes, rows: pd.DataFrame, *, alone: bool) -> None:
 def _note(axes: Axes, text: str) -> None:
     """Write a wrapped note below the label of a panel's horizontal axis."""
     place = {"xycoords": ("axes fraction", axes.xaxis.label), "textcoords": "offset points"}
-    style = {"fontsize": 8, "va": "top", "parse_math": False}
+    style = {"fontsize": points(8), "va": "top", "parse_math": False}
     axes.annotate(fill(text, 72), (0, 0), (0, -6), **place, **style)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from probe.analyses.erasure.columns import PANEL
 from probe.analyses.erasure.result import Erasure
-from probe.core.presenting import Presenter
+from probe.core.presenting import Paradigm, Presenter
 
 
 class ErasurePresenter(Presenter[Erasure]):
@@ -27,6 +27,14 @@ class ErasurePresenter(Presenter[Erasure]):
 
     def remarks(self) -> list[str]:
         return self.result._notes()
+
+    def findings(self) -> Iterator[tuple[Paradigm, str]]:
+        for row in self.result.conclusions.itertuples():
+            yield (
+                (row.suite, row.paradigm),
+                f"accuracy goes from {row.intact_accuracy:.0%} to {row.accuracy:.0%} when "
+                f"{row.feature} is erased (conclusion, against random erasures: {row.conclusion}).",
+            )
 
     def methods(self) -> Iterator[str]:
         if len(self.result.conclusions):

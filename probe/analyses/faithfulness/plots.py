@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from probe.analyses.faithfulness.columns import PANEL
 from probe.analyses.patching.columns import NATS, SHARES
 from probe.analyses.patching.plots import held_out_panels
-from probe.core.plotting import LINES, draw_band
+from probe.core.plotting import LINES, draw_band, points
 
 
 def draw_faithfulness(figure: Figure, table: pd.DataFrame) -> None:
@@ -28,5 +28,5 @@ def draw_faithfulness(figure: Figure, table: pd.DataFrame) -> None:
             counted += "\nStored by an earlier release: intervals ignore the choice of words"
         elif shifted:
             counted += f"\nIn {shifted:.0f} pairs a patch may restore only token positions"
-        axes.set_xlabel(counted, fontsize=9)
+        axes.set_xlabel(counted, fontsize=points(9, "axes.labelsize"))
         axes.set_ylabel(label)

@@ -9,7 +9,7 @@ from probe.analyses.knockouts.record import PANEL
 from probe.analyses.knockouts.result import Knockouts
 from probe.analyses.scoring.cautions import precision_cautions
 from probe.core.phrases import share_text
-from probe.core.presenting import Presenter, Section
+from probe.core.presenting import Paradigm, Presenter, Section
 from probe.core.results import varied
 
 
@@ -28,6 +28,15 @@ class KnockoutsPresenter(Presenter[Knockouts]):
 
     def cautions(self) -> list[str]:
         return self.result.cautions + precision_cautions(self.result.provenance["model"])
+
+    def findings(self) -> Iterator[tuple[Paradigm, str]]:
+        for row in self.result.frame.itertuples():
+            yield (
+                (row.suite, row.paradigm),
+                f"accuracy goes from {row.intact:.0%} to {row.accuracy:.0%} without {row.without}, "
+                f"and to {row.random:.0%} without as many random parts (conclusion: "
+                f"{row.conclusion}).",
+            )
 
     def printed(self) -> pd.DataFrame:
         frame = self.result.frame

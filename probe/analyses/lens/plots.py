@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probe.analyses.lens.record import PANEL, SAMPLE
-from probe.core.plotting import COLOURS, LINES, draw_band, grid, row_axes, set_title
+from probe.core.plotting import COLOURS, LINES, draw_band, grid, points, row_axes, set_title
 from probe.core.results import rows_of
 
 _MOST_PARTS = 10
@@ -41,7 +41,11 @@ def _draw_shares(axes: Axes, shares: pd.DataFrame) -> None:
     top = shares.loc[shares["logits"].abs().nlargest(_MOST_PARTS).index]
     top = top.sort_values("logits", ascending=False)
     rest = shares.drop(top.index)["logits"]
-    row_axes(axes, [*top["component"], *[f"the other {len(rest)}"] * bool(len(rest))], fontsize=8)
+    row_axes(
+        axes,
+        [*top["component"], *[f"the other {len(rest)}"] * bool(len(rest))],
+        fontsize=points(8, "ytick.labelsize"),
+    )
     errors = [top["logits"] - top["low"], top["high"] - top["logits"]]
     colours = [COLOURS[own < 0] for own in top["logits"].tolist()]
     axes.barh(range(len(top)), top["logits"], xerr=errors, color=colours, error_kw={"lw": 0.8})

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from probe.analyses.lens.record import PANEL
 from probe.analyses.lens.result import Lens
 from probe.analyses.scoring.cautions import precision_cautions
-from probe.core.presenting import Presenter
+from probe.core.presenting import Paradigm, Presenter
 
 
 class LensPresenter(Presenter[Lens]):
@@ -29,6 +31,12 @@ class LensPresenter(Presenter[Lens]):
 
     def cautions(self) -> list[str]:
         return precision_cautions(self.result.provenance["model"])
+
+    def findings(self) -> Iterator[tuple[Paradigm, str]]:
+        for row in self.result.findings.dropna(subset="onset").itertuples():
+            limit = "" if pd.isna(row.caution) else f" ({row.caution})"
+            text = f"the model would already prefer the good sentence at layer {row.onset}{limit}."
+            yield (row.suite, row.paradigm), text
 
     def methods(self) -> Iterator[str]:
         yield (

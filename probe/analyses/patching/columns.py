@@ -7,6 +7,8 @@ MAP += ["estimator", "steps", "site", "along", "sample"]
 # The columns that identify a cell within its map.
 CELL = ["layer", "head", "neuron", "region"]
 KEY = [*MAP, *CELL]
+# The columns that decide what a paradigm's regions and inputs are.
+EXAMPLE = ["suite", "paradigm", "design", "metric"]
 PAIR_COLUMNS = [*KEY, "pair_id", "couple", "base", "source", "patched", "exact", "rest", "unequal"]
 PAIR_COLUMNS += ["punctuation_only", "split_target", "complete", "region_order"]
 PAIR_COLUMNS += ["units", "shifted", "fixed", "estimate", "patched_exactly"]
@@ -15,3 +17,5 @@ CHECK_COLUMNS = ["check_r", "check_error", "check_passed", "check_r_low", "check
 SHARES, NATS = ["effect", "low", "high"], ["restored", "restored_low", "restored_high"]
 EFFECT_COLUMNS = ["base", "source", "patched", *SHARES, "pairs", *NATS, "gap_low", "gap_high"]
 EFFECT_COLUMNS += ["status", "preview"]
+# In an example, this stands for a token that a masked model is to fill in.
+BLANK = "＿"

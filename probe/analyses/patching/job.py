@@ -20,8 +20,9 @@ from paradigms.suite import Suite
 from probe.analyses.components.direction import as_direction
 from probe.analyses.patching.ablation import region_means, resampled, toward_means
 from probe.analyses.patching.checking import Estimated, exactly, work_of_checking
-from probe.analyses.patching.columns import CHECK_COLUMNS, PAIR_COLUMNS
+from probe.analyses.patching.columns import CHECK_COLUMNS, EXAMPLE, PAIR_COLUMNS
 from probe.analyses.patching.design import Cell, Design
+from probe.analyses.patching.examples import example
 from probe.analyses.patching.measuring import Means, Measurement, Measurer
 from probe.analyses.patching.metrics import metric_name, whole_gaps
 from probe.analyses.patching.options import Options, Places
@@ -102,9 +103,15 @@ class PatchingJob:
         return Effects(
             frame=frame,
             per_pair=per_pair[PAIR_COLUMNS],
+            _examples=pd.DataFrame([*map(self._example, self._paradigms)]),
             skipped=skipped_frame(self.plan.skipped),
             provenance=provenance(self._model.provenance, self.suite, **settings),
         )
+
+    def _example(self, designs: Sequence[Design]) -> dict[str, str]:
+        first = designs[0]
+        key = *first.pair.key[:2], first.name, metric_name(self.options.metric, first)
+        return dict(zip(EXAMPLE, key, strict=True)) | example(designs, self._model.tokenizer)
 
     def _parts(
         self, designs: Sequence[Design], journal: Journal

@@ -1,6 +1,6 @@
 """Lay out a patching map as a coloured table for the HTML report, with notes to go under it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -16,7 +16,7 @@ class TableCell(NamedTuple):
 
     Attributes:
         text: The effect, rounded.
-        interval: The bounds of its 95% interval.
+        bounds: The bounds of its 95% interval.
         title: The tooltip.
         colour: The background colour.
         dark: Whether that colour is so dark that the text must be white.
@@ -25,7 +25,7 @@ class TableCell(NamedTuple):
     """
 
     text: str = ""
-    interval: str = ""
+    bounds: Sequence[str] = ()
     title: str = ""
     colour: str = ""
     dark: bool = False
@@ -54,11 +54,13 @@ def _cell(cell: dict[str, Any], found: EffectMap) -> TableCell:
         return TableCell(
             "n/a", title=f"{title}, whose gap is not clearly positive{more}", marks=marks
         )
-    bounds = (f"{cell[name]:z.2f}" for name in ("low", "high") if not pd.isna(cell[name]))
+    bounds = [f"{cell[name]:z.2f}" for name in ("low", "high") if not pd.isna(cell[name])]
+    interval = f" (95% interval {' to '.join(bounds)})" if bounds else ""
+    title = f"{cell['row']}, layer {cell['layer']}: {cell['value']:z.2f}{interval}; {title}"
     strength = min(max(cell["value"] / found.limit, -1.0), 1.0)
     colour = to_hex(DIVERGING(0.5 + strength / 2))
     text, dark = f"{cell['value']:z.2f}", abs(strength) > 0.6
-    return TableCell(text, ", ".join(bounds), title + more, colour, dark, marks)
+    return TableCell(text, bounds, title + more, colour, dark, marks)
 
 
 def notes(found: EffectMap) -> list[str]:

@@ -55,9 +55,13 @@ class EffectMap(MapCells):
     @property
     def finding(self) -> str:
         """A phrase for what the map shows, with caveats in brackets, or why it shows nothing."""
-        reason = caution(self)
-        limits = [*([] if reason else _grounds(self)), *_flags(self)]
-        return (reason or _reading(self)) + "".join(f" ({text})" for text in limits)
+        return (caution(self) or _reading(self)) + self.caveats
+
+    @property
+    def caveats(self) -> str:
+        """What limits the finding, each in brackets."""
+        limits = [*([] if caution(self) else _grounds(self)), *_flags(self)]
+        return "".join(f" ({text})" for text in limits)
 
     @property
     def summary(self) -> str:
@@ -140,17 +144,23 @@ def _route(found: EffectMap) -> str:
     For example: “subject” carries it up to layer 8, and “marker” from layer 9.
     """
     verb = "carries it" if found.verb == "restore" else "is needed"
-    strong = _strong(found).sort_index().sort_values("layer", kind="stable")
-    if strong.empty:
+    if not (stretches := strong_stretches(found)):
         return f"no single region clearly {found.verb}s a third of the gap"
+    *first, last = (
+        f"{_region_name(row)} {f'{verb} ' * (not n)}{layers}"
+        for n, (row, layers) in enumerate(stretches.items())
+    )
+    return ", ".join([*first, f"and {last}"]) if first else last
+
+
+def strong_stretches(found: EffectMap) -> dict[str, str]:
+    """Give each region that has a strong effect, with its layers in words."""
+    strong = _strong(found).sort_index().sort_values("layer", kind="stable")
     # "Up to" and "from" imply something about the other layers, so those must have been measured.
     layers = found.open_cells["layer"]
     ends = (layers.min(), layers.max()) if found.complete and not found.failed_check else None
-    *first, last = (
-        f"{_region_name(row)} {f'{verb} ' * (not n)}{_layers(list(own['layer']), ends)}"
-        for n, (row, own) in enumerate(strong.groupby("row", sort=False))
-    )
-    return ", ".join([*first, f"and {last}"]) if first else last
+    regions = strong.groupby("row", sort=False)
+    return {row: _layers(list(own["layer"]), ends) for row, own in regions}
 
 
 def _region_name(row: str) -> str:

@@ -116,11 +116,14 @@ class Places:
             the whole activation.
         regions: The regions that the user chose, or None for all of them.
         every_layer: Whether the user left the layers unrestricted.
+        every_neuron: Whether all neurons are estimated. They are then taken over all tokens
+            together, unless the user chose regions.
     """
 
     units: Mapping[Point, Sequence[int | None]]
     regions: Sequence[str] | None
     every_layer: bool = False
+    every_neuron: bool = False
 
     @classmethod
     def of(cls, model: Model, options: Options, along: Direction | None = None) -> "Places":
@@ -142,10 +145,12 @@ class Places:
             return cls({along.point: [along.head]}, regions)
         usual = "resid" if neurons is None else "neuron"
         chosen = some_of("site", usual if sites is None else sites, SITES)
-        if ("neuron" in chosen) != (neurons is not None):
+        every = "neuron" in chosen and neurons is None and options.method == "attribution"
+        if ("neuron" in chosen) != (neurons is not None) and not every:
             raise OptionError(
                 "To patch single neurons, give both the site 'neuron' and a choice of neurons. To "
-                "patch all the neurons of a layer together, use the site 'mlp'."
+                "rank them all, use the method 'attribution'. To patch all the neurons of a layer "
+                "together, use the site 'mlp'."
             )
         points = model.network.points(chosen, layers)
         widths = model.network.widths(points)  # This refuses a site that the model lacks.
@@ -161,7 +166,8 @@ class Places:
             if point.site != "neuron"
         }
         units |= {} if neurons is None else _neurons(neurons, widths)
-        return cls(units, regions, layers is None)
+        units |= {p: range(width) for p, width in widths.items() if every and p.site == "neuron"}
+        return cls(units, regions, layers is None, every)
 
     @property
     def sites(self) -> list[Site]:
@@ -171,7 +177,8 @@ class Places:
     def complete(self, site: str) -> bool:
         """Tell whether the results at a site will cover every layer, and every region or head."""
         unit = unit_of(site)
-        return self.every_layer and unit != "neuron" and (unit == "head" or self.regions is None)
+        whole = {"neuron": self.every_neuron, "head": True, None: self.regions is None}
+        return self.every_layer and whole[unit]
 
     def require_regions(self, paradigms: Sequence[Sequence[Design]]) -> None:
         """Raise an error if the user chose a region that none of these pairs has."""
@@ -189,11 +196,12 @@ class Places:
         wanted = {ALL, *(names if self.regions is None else self.regions)}
         wanted |= {name for design in designs for name in design.edited if EDIT in wanted}
         regions = [name for name in names if name in wanted]
+        brief = self.every_neuron and self.regions is None
         return [
             Cell(point, unit, region)
             for point, units in self.units.items()
             for unit in units
-            for region in regions
+            for region in ([ALL] if brief and point.site == "neuron" else regions)
         ]
 
 

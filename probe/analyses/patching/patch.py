@@ -75,7 +75,8 @@ def patch(
         regions: The regions of the sentence to patch. The default is all of them. The region "all",
             which patches every token together, is always added.
         neurons: The neurons to patch one by one. Give them by layer, as in `{3: [17, 250]}`, or as
-            a list in which neuron 250 of layer 3 is `(3, 250)` or the text "3.250".
+            a list in which neuron 250 of layer 3 is `(3, 250)` or the text "3.250". Without it,
+            attribution at the site "neuron" estimates every neuron, over all tokens together.
         along: A direction from `fit_direction`, or the path of a saved one. Only the activation's
             component along it is patched, at the site and layer where it was fitted.
         design: Which two inputs are compared. "pair" takes a pair's good and bad sentence.

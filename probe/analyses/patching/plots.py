@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 
 from probe.analyses.patching.map_cells import standing
 from probe.analyses.patching.maps import EffectMap
-from probe.core.plotting import DIVERGING, grid, panels, set_title, shared_legend
+from probe.core.plotting import DIVERGING, grid, panels, points, set_title, shared_legend
 
 
 def draw_maps(figure: Figure, maps: Sequence[EffectMap]) -> None:
@@ -21,11 +21,13 @@ def draw_maps(figure: Figure, maps: Sequence[EffectMap]) -> None:
     for axes, found in zip(grid(figure, len(maps), 2, (6.2, height)), maps, strict=True):
         cells = found.grid
         image = axes.imshow(cells, DIVERGING, Normalize(-found.limit, found.limit), aspect="auto")
-        axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=8)
+        axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=points(8, "xtick.labelsize"))
         axes.set_yticks(range(cells.shape[0]), cells.index, parse_math=False)
-        axes.set_xlabel("; ".join(["Layer", *_mark_cells(axes, found)]), fontsize=9)
+        axes.set_xlabel(
+            "; ".join(["Layer", *_mark_cells(axes, found)]), fontsize=points(9, "axes.labelsize")
+        )
         title = f"{found.paradigm}: {found.site}, {found.standing}\n{found.method}"
-        axes.set_title(title, fontsize=9, parse_math=False)
+        axes.set_title(title, fontsize=points(9, "axes.titlesize"), parse_math=False)
         figure.colorbar(image, ax=axes, label=found.unit)
 
 
@@ -61,13 +63,23 @@ def draw_overlap(figure: Figure, table: pd.DataFrame) -> None:
     figure.colorbar(axes.imshow(shared, cmap="Blues", vmin=0, vmax=k), label="shared", shrink=0.7)
     for (row, column), count in np.ndenumerate(shared if len(own) <= 30 else shared[:0]):
         colour, text = "white" if count > k / 2 else "black", f"{count:.0f}".replace("nan", "–")
-        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
-    axes.set_yticks(range(len(own)), names, parse_math=False, fontsize=8)
-    axes.set_xticks(range(len(own)), names, parse_math=False, fontsize=8, rotation=45, ha="right")
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=points(8))
+    axes.set_yticks(range(len(own)), names, parse_math=False, fontsize=points(8, "ytick.labelsize"))
+    axes.set_xticks(
+        range(len(own)),
+        names,
+        parse_math=False,
+        fontsize=points(8, "xtick.labelsize"),
+        rotation=45,
+        ha="right",
+    )
     title = f"Top {k} of {table['components'].iloc[0]} at {table['site'].iloc[0]} in common"
     title += f"; {table['expected'].max():.1f} by chance"
     title += "\nDiagonal: two halves of the pairs"
-    figure.suptitle(title + (". *No finding" if own["caution"].any() else ""), fontsize=9)
+    figure.suptitle(
+        title + (". *No finding" if own["caution"].any() else ""),
+        fontsize=points(9, "figure.titlesize"),
+    )
 
 
 def held_out_panels(

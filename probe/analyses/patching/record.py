@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from probe.analyses.patching.columns import KEY
+from probe.analyses.patching.columns import EXAMPLE, KEY
 from probe.core import options as shared
 from probe.core.analysis import Analysis, Table
 from probe.core.options import Option
@@ -80,6 +80,7 @@ RECORD = Analysis(
     tables={
         "frame": Table("effects", KEY),
         "per_pair": Table("pair_effects", [*KEY, "pair_id"], detail=True),
+        "_examples": Table("patched_examples", EXAMPLE, optional=True, detail=True),
     },
     skipped_as="patch",
     function="probe.analyses.patching.patch:patch",

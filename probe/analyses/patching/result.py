@@ -1,5 +1,6 @@
 """The result of `probe.patch`: the effect of patching each layer, region and component."""
 
+from dataclasses import field
 from operator import attrgetter
 
 import pandas as pd
@@ -36,7 +37,9 @@ class Effects(Result):
 
     per_pair: pd.DataFrame
     skipped: pd.DataFrame
+    _examples: pd.DataFrame = field(default_factory=pd.DataFrame)
     _drawn_by = "probe.analyses.patching.plots:draw_maps"
+    _selectable = ("paradigms", "sites", "layers", "regions")
 
     def overlap(self, *, site: str = "head", k: int = 10) -> Overlap:
         """Count how many of their most important components each two paradigms have in common.

@@ -1,22 +1,33 @@
 """How patching appears in the report, in an export and on the terminal."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
 
 from paradigms.errors import OptionError
+from probe.analyses.patching.columns import BLANK, EXAMPLE
 from probe.analyses.patching.map_tables import map_table
-from probe.analyses.patching.maps import MEANINGS, EffectMap, caution, maps, names_regions
+from probe.analyses.patching.maps import (
+    MEANINGS,
+    EffectMap,
+    caution,
+    maps,
+    names_regions,
+    strong_stretches,
+)
 from probe.analyses.patching.overlap import comparable
 from probe.analyses.patching.result import Effects
 from probe.analyses.patching.summary import FEWEST_FREE_PAIRS, PREVIEW_BELOW
 from probe.core.phrases import names_text
 from probe.core.presenting import Export, Paradigm, Picture, Presenter, Section, templates
+from probe.core.results import rows_of
 
 # For each design: its grammatical input, its ungrammatical input, and its metric.
 _DESIGNS = {
@@ -50,9 +61,10 @@ class EffectsPresenter(Presenter[Effects]):
     )
     legend = (
         "Maps:",
-        "how much of the gap between the two sides is restored, or under noising removed, by "
-        "patching one layer and region. Red is positive and blue negative, and the 95% interval "
-        "stands beneath.",
+        "how much of the gap is restored, or under noising removed, by patching one region at one "
+        "layer. 0 means that nothing changes, and 1 that the model's preference follows entirely. "
+        "Red is positive and blue negative, and the 95% interval stands beneath. The row “all” "
+        "patches every region, and “special” the tokens that the model adds round a sentence.",
     )
     references = {
         "Hanna et al. 2024": "Hanna, Pezzelle and Belinkov (2024). Have Faith in Faithfulness: "
@@ -93,13 +105,39 @@ class EffectsPresenter(Presenter[Effects]):
     def panels(self) -> Iterator[tuple[Paradigm, Markup]]:
         template = templates(Path(__file__).parent).get_template("map.html.j2")
         for found in maps(self.result.frame):
-            yield (found.suite, found.paradigm), Markup(template.render(map_table(found)))
+            shown = map_table(found) | {"example": _example_of(found, self.result)}
+            yield (found.suite, found.paradigm), Markup(template.render(shown))
 
     def methods(self) -> Iterator[str]:
         return patching_methods(self.result)
 
     def exports(self) -> dict[str, Export]:
         return {}
+
+
+def _example_of(found: EffectMap, effects: Effects) -> dict[str, Any]:
+    """Give the pair that is shown with a map. It has no regions if an earlier release made that."""
+    for row in rows_of(effects._examples, found.cells, EXAMPLE).to_dict("records"):
+        return {**row, "regions": json.loads(row["regions"])}
+    return {"regions": []}
+
+
+def plain_route(found: EffectMap, effects: Effects) -> str:
+    """Say in plain words at which words the contrast lies, or give "" if the map does not show."""
+    if not names_regions(found):
+        return ""
+    words = {name: good for name, good, _ in _example_of(found, effects)["regions"]}
+
+    def place(region: str) -> str:
+        if BLANK in (text := words.get(region, "")):
+            return "the word to be chosen"
+        return f"{text} ({region})" if text else f"“{region}”"
+
+    *first, last = (f"at {place(row)} {own}" for row, own in strong_stretches(found).items())
+    places = ", ".join([*first, f"and {last}"]) if first else last
+    lead = "what decides the choice sits" if found.verb == "restore" else "the choice needs what is"
+    how = f" ({', '.join(found.unusual)})" if found.unusual else ""
+    return f"{lead} {places}{how}{found.caveats}"
 
 
 def patching_methods(effects: Effects) -> Iterator[str]:

@@ -10,7 +10,16 @@ from matplotlib.ticker import MaxNLocator
 
 from probe.analyses.probing.columns import PANEL
 from probe.analyses.probing.verdict_names import DECODABLE, EARLIER_RULE, ENCODED, REVERSED
-from probe.core.plotting import DIVERGING, LINES, grid, panels, row_axes, set_title, shared_legend
+from probe.core.plotting import (
+    DIVERGING,
+    LINES,
+    grid,
+    panels,
+    points,
+    row_axes,
+    set_title,
+    shared_legend,
+)
 
 PLACEBO, DIRECTION = "#E69F00", "#000000"
 
@@ -71,7 +80,9 @@ def draw_heads(figure: Figure, probes: pd.DataFrame, readings: pd.DataFrame) -> 
         rivals = cells.filter(["untrained", "surface", "permuted"]).max(axis=1)
         margins = (cells["model"] - rivals.clip(lower=panel["chance"].iloc[0])).unstack()
         image = axes.imshow(margins, cmap=DIVERGING, vmin=-0.5, vmax=0.5, aspect="auto")
-        axes.set_xticks(range(margins.shape[1]), margins.columns, fontsize=8)
+        axes.set_xticks(
+            range(margins.shape[1]), margins.columns, fontsize=points(8, "xtick.labelsize")
+        )
         axes.set(xlabel="Layer", ylabel="Head")
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         figure.colorbar(image, ax=axes, label="Margin over the best baseline")
@@ -90,7 +101,7 @@ def draw_neurons(figure: Figure, neurons: pd.DataFrame, readings: pd.DataFrame) 
         ranked = panel.sort_values("weight", key=abs, ascending=False)
         for row in ranked.groupby("layer").head(1).itertuples():
             name = row.neuron if pd.isna(row.head) else f"{row.head}.{row.neuron}"
-            axes.text(row.layer, row.weight, f" {name}", fontsize=7, va="bottom")
+            axes.text(row.layer, row.weight, f" {name}", fontsize=points(7), va="bottom")
         _by_layer(axes, _heading(panel), "Standardised weight", level=0)
         axes.set_xlabel("Layer (filled: chosen in every fold)")
     note_placebos(figure, readings)
@@ -172,7 +183,7 @@ def note_placebos(figure: Figure, readings: pd.DataFrame | None) -> None:
             f"ranks up to {readings['placebo_probe'].max():.0%} of pairs right (mean of resid)."
         )
     width = int(figure.get_size_inches()[0] * _CHARACTERS_AN_INCH)
-    figure.suptitle(textwrap.fill(text, width), fontsize=7.5, color="#555555")
+    figure.suptitle(textwrap.fill(text, width), fontsize=points(7.5), color="#555555")
 
 
 def draw_verdicts(figure: Figure, verdicts: pd.DataFrame, readings: pd.DataFrame) -> None:
@@ -187,7 +198,7 @@ def draw_verdicts(figure: Figure, verdicts: pd.DataFrame, readings: pd.DataFrame
         " / ".join(row) + " (earlier rule)" * (rule == EARLIER_RULE)
         for row, rule in zip(names, verdicts["rule"], strict=True)
     ]
-    row_axes(layers, labels, fontsize=8)
+    row_axes(layers, labels, fontsize=points(8, "ytick.labelsize"))
     if measured:
         axes = figure.add_subplot(1, 2, 2, sharey=layers)
         axes.use_sticky_edges = False
@@ -216,7 +227,7 @@ def _draw_onsets(axes: Axes, verdicts: pd.DataFrame) -> None:
     every = [int(layer) for own in verdicts["layers"] for layer in own.split()]
     unmarked = verdicts["onset_layer"].isna().to_numpy()
     for row, verdict in zip(rows[unmarked], verdicts["verdict"][unmarked], strict=True):
-        axes.text(min(every), row, verdict, va="center", fontsize=8, color="#555555")
+        axes.text(min(every), row, verdict, va="center", fontsize=points(8), color="#555555")
     axes.set(xlim=(min(every) - 0.5, max(every) + 0.5), xlabel="Layer")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
@@ -236,7 +247,9 @@ def draw_usage(figure: Figure, usage: pd.DataFrame) -> None:
     axes.hlines(rows + 0.22, usage["low"], usage["high"], color=_ORANGE, linewidth=1)
     axes.plot(usage["accuracy"], rows + 0.22, "D", c=_ORANGE, markersize=4, label="model's scores")
     axes.axvline(0.5, color=_GREY, linewidth=0.8)
-    row_axes(axes, usage["suite"] + " / " + usage["paradigm"], fontsize=8)
+    row_axes(
+        axes, usage["suite"] + " / " + usage["paradigm"], fontsize=points(8, "ytick.labelsize")
+    )
     axes.set(xlim=(0, 1.02), xlabel="Pairs ranked right, with 95% interval")
     shared_legend(figure)
 

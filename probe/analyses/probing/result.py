@@ -81,8 +81,16 @@ class Probes(Result):
     skipped: pd.DataFrame
     reference: pd.DataFrame = field(default_factory=lambda: table("reference", []))
     _drawn_by = "probe.analyses.probing.plots:draw_curves"
+    _selectable = ("paradigms", "phenomena", "sites", "layers")
 
-    def plot(self, kind: PlotName = "curves") -> "Figure":
+    def plot(
+        self,
+        kind: PlotName = "curves",
+        *,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
+        **selection: Any,
+    ) -> "Figure":
         """Draw the result.
 
         Args:
@@ -90,6 +98,9 @@ class Probes(Result):
                 layer of each verdict. "heads" is a map of layers by heads, and needs the site
                 "head". "neurons" needs the probe "sparse", and "information" the option of that
                 name.
+            ax: The matplotlib axes to draw on, one for each panel.
+            size: The width and height of a new figure, in inches.
+            **selection: The `paradigms`, `phenomena`, `sites` or `layers` to draw.
 
         Returns:
             A new pyplot figure, to show or save.
@@ -100,15 +111,16 @@ class Probes(Result):
         from probe.analyses.probing import plots as probe_plots
 
         kind = one_of("plot", kind, get_args(PlotName))
+        own = self._selected(**selection)
         rows, needs = {
-            "heads": (self.frame[self.frame["head"].notna()], "the site head"),
-            "neurons": (self.neurons, "the probe sparse"),
-            "information": (self.information, "the information option"),
-            "verdicts": (self.verdicts, ""),
-        }.get(kind, (self.frame, ""))
+            "heads": (own.frame[own.frame["head"].notna()], "the site head"),
+            "neurons": (own.neurons, "the probe sparse"),
+            "information": (own.information, "the information option"),
+            "verdicts": (own.verdicts, ""),
+        }.get(kind, (own.frame, ""))
         if rows.empty:
             raise OptionError(f"There is nothing to plot as {kind}: sweep with {needs}.")
-        return plotted(probe_plots.DRAW[kind], rows, self._readings)
+        return plotted(probe_plots.DRAW[kind], rows, own._readings, ax=ax, size=size)
 
     def beside(self, scores: Scores) -> "Usage":
         """Set each paradigm's probe and reference direction beside the model's own accuracy.

@@ -110,6 +110,8 @@ class ProbesPresenter(Presenter[Probes]):
         frame, verdicts = self.result.frame, self.result.verdicts
         kinds = ", ".join(frame["probe"].unique())
         splits = " or ".join(_SPLITS[name] for name in frame["split"].unique())
+        folds = self.result.provenance["settings"].get("folds")
+        splits += f" ({folds}-fold cross-validation within a paradigm)" * bool(folds)
         twin = "the model with random weights, on " * ("untrained" in set(frame["features"]))
         yield (
             f"Probes ({kinds}) were tested on held-out {splits}, beside "

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from probe.analyses.scoring.columns import LENGTH_GROUPS, bounded
-from probe.core.plotting import LINES, draw_band, draw_shares, grid, row_axes, set_title
+from probe.core.plotting import LINES, draw_band, draw_shares, grid, points, row_axes, set_title
 
 
 def draw_accuracy(figure: Figure, accuracy: pd.DataFrame) -> None:
@@ -14,7 +14,9 @@ def draw_accuracy(figure: Figure, accuracy: pd.DataFrame) -> None:
     if accuracy["human"].notna().any():
         rows = np.arange(len(accuracy))
         axes.plot(accuracy["human"], rows, "D", c="#D55E00", markersize=4, label="humans")
-        figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=8)
+        figure.legend(
+            loc="outside upper right", ncols=2, frameon=False, fontsize=points(8, "legend.fontsize")
+        )
     axes.set_xlabel("Accuracy, mean over paradigms, with 95% interval")
 
 
@@ -32,7 +34,7 @@ def draw_length_bias(figure: Figure, table: pd.DataFrame) -> None:
         if rows["delta"].isna().all():
             note = "Not defined: a length group is empty"
             delta.text(0.5, 0.5, note, ha="center", transform=delta.transAxes)
-        splits.legend(frameon=False, fontsize=8)
+        splits.legend(frameon=False, fontsize=points(8, "legend.fontsize"))
         splits.set_ylim(0, 1.02)
         delta.set_ylim(bottom=0)
         for axes, label in ((splits, "Accuracy over pairs"), (delta, "Delta")):
@@ -53,4 +55,4 @@ def draw_comparison(figure: Figure, table: pd.DataFrame, title: str, names: list
     axes.axvline(0, color="#888888", linewidth=0.8)
     label = f"Accuracy of {names[0]} minus {names[1]}, with 95% interval"
     axes.set_xlabel(f"{label}\nFilled: corrected p < 0.05", parse_math=False)
-    figure.suptitle(title, fontsize=9, parse_math=False, wrap=True)
+    figure.suptitle(title, fontsize=points(9, "figure.titlesize"), parse_math=False, wrap=True)

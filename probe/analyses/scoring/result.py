@@ -1,8 +1,9 @@
 """The result of scoring a suite, and everything that can be derived from it without a model."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -226,6 +227,13 @@ class Scores(Result):
 
     def _digest(self) -> pd.DataFrame:
         return self.accuracy("phenomenon")
+
+    def _selected(self, **selection: Any) -> Self:
+        """Chosen paradigms get a row each, so that they are not taken for their phenomenon."""
+        own = super()._selected(**selection)
+        if selection.get("paradigms") is None:
+            return own
+        return replace(own, frame=own.frame.assign(phenomenon=own.frame["paradigm"]))
 
     def _to_draw(self) -> list[object]:
         return [self.accuracy("phenomenon")]

@@ -36,7 +36,8 @@ class ScoresPresenter(Presenter[Scores]):
 
     heading = "Accuracy by phenomenon"
     explanation = (
-        "Accuracy is the share of pairs whose good sentence scores higher, averaged over paradigms."
+        "Accuracy is the share of pairs whose good sentence scores higher, averaged over "
+        "paradigms. Guessing gives 0.5, which is the grey line. In a tie both score the same."
     )
     legend = (
         "Pairs:",
@@ -65,6 +66,7 @@ class ScoresPresenter(Presenter[Scores]):
 
     def sections(self) -> Iterator[Section]:
         table = _accuracy_text(self.result.accuracy("phenomenon"), digits=2)
+        table.insert(2, "Guessing", "0.50")
         yield Section(
             self.heading, self.explanation, [Picture(self.result._draw)], table, anchor="accuracy"
         )
@@ -74,8 +76,12 @@ class ScoresPresenter(Presenter[Scores]):
 
     def panels(self) -> Iterator[tuple[Paradigm, Markup]]:
         template = templates(Path(__file__).parent).get_template("examples.html.j2")
+        every = self.result.frame.groupby(["suite", "paradigm"])
         for paradigm, pairs in examples(self.result).items():
-            yield paradigm, Markup(template.render(pairs=pairs))
+            rows = every.get_group(paradigm)
+            missed = rows.loc[(rows["score_good"] - rows["score_bad"]).sort_values().index]
+            missed = list(missed[missed["outcome"] != "correct"].itertuples())
+            yield paradigm, Markup(template.render(pairs=pairs, missed=missed, total=len(rows)))
 
     def methods(self) -> Iterator[str]:
         settings, measure = self.result.provenance["settings"], "log-probability"

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from probe.analyses.probing.plots import note_placebos
 from probe.analyses.transfer.result import as_matrix
-from probe.core.plotting import DIVERGING
+from probe.core.plotting import DIVERGING, points
 
 
 def draw_transfer(figure: Figure, rows: pd.DataFrame) -> None:
@@ -18,10 +18,18 @@ def draw_transfer(figure: Figure, rows: pd.DataFrame) -> None:
     for axes, kind in zip(every, kinds, strict=True):
         matrix = as_matrix(rows[rows["features"] == kind])
         image = axes.imshow(matrix, cmap=DIVERGING, vmin=0, vmax=1, aspect="auto")
-        axes.set_xticks(range(count), matrix.columns, rotation=90, fontsize=font, parse_math=False)
-        axes.set_yticks(range(count), matrix.index, fontsize=font, parse_math=False)
+        axes.set_xticks(
+            range(count),
+            matrix.columns,
+            rotation=90,
+            fontsize=points(font, "xtick.labelsize"),
+            parse_math=False,
+        )
+        axes.set_yticks(
+            range(count), matrix.index, fontsize=points(font, "ytick.labelsize"), parse_math=False
+        )
         place = f", {rows['site'].iloc[0]} at layer {rows['layer'].iloc[0]}" * (kind != "surface")
-        axes.set_title(kind + place, fontsize=9)
+        axes.set_title(kind + place, fontsize=points(9, "axes.titlesize"))
         axes.set_xlabel("Tested on")
     every[0].set_ylabel("Trained on")
     figure.colorbar(image, ax=every, label="Pair accuracy")

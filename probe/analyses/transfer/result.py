@@ -1,7 +1,7 @@
 """The result of `transfer`. Importing this module does not load torch."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -48,11 +48,21 @@ class Transfer(Result):
         features = one_of("features", features, {*rows["features"]})
         return as_matrix(rows[rows["features"] == features])
 
-    def plot(self, *, layer: int | None = None) -> "Figure":
+    def plot(
+        self,
+        *,
+        layer: int | None = None,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
+        **selection: Any,
+    ) -> "Figure":
         """Draw the model's matrix beside those of the untrained twin and of n-grams.
 
         Args:
             layer: The layer. The default is the one at which the model transfers best.
+            ax: The matplotlib axes to draw on, one for each panel.
+            size: The width and height of a new figure, in inches.
+            **selection: A matrix is always drawn whole, so any selection is refused.
 
         Returns:
             A new pyplot figure, to show or save.
@@ -60,7 +70,12 @@ class Transfer(Result):
         Example:
             >>> probe.transfer("runs/first").plot(layer=2).savefig("transfer.png")
         """
-        return plotted(resolve_name(self._drawn_by), self._latest(layer))
+        return plotted(
+            resolve_name(self._drawn_by),
+            self._selected(**selection)._latest(layer),
+            ax=ax,
+            size=size,
+        )
 
     def _latest(self, layer: int | None) -> pd.DataFrame:
         """Return one layer's rows from the last call of `transfer`. A folder may hold several.

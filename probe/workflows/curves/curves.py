@@ -14,6 +14,7 @@ import pandas as pd
 
 from activations.backends.base import BackendName
 from activations.models.loading import load_model
+from activations.models.model import Model
 from activations.network.devices import Devices, choose_devices
 from activations.store.writing import exclusive
 from activations.tokens.framing import Framing
@@ -31,7 +32,13 @@ from probe.training.folder import UNIGRAMS
 from probe.training.ownership import CHECKPOINTS
 from probe.workflows.curves.page import write_curves_report
 from probe.workflows.curves.result import TABLES, Curves, curve_tables, curves_of, open_curves
-from probe.workflows.curves.series import Checkpoint, Revisions, find_checkpoints
+from probe.workflows.curves.series import (
+    IN_MEMORY,
+    Checkpoint,
+    Revisions,
+    find_checkpoints,
+    in_memory,
+)
 from probe.workflows.curves.shapes import CHANCE, THRESHOLD
 from probe.workflows.curves.tables import WHEN, learning_tables, with_onsets
 from probe.workflows.result import Study
@@ -52,7 +59,7 @@ class _Measured(NamedTuple):
 
 
 def curves(
-    checkpoints: str | os.PathLike[str],
+    checkpoints: str | os.PathLike[str] | Mapping[int, Any],
     suite: Suite,
     *,
     out: str | os.PathLike[str],
@@ -91,7 +98,9 @@ def curves(
 
     Args:
         checkpoints: A folder that `train` wrote, a folder with one model folder per checkpoint, or
-            the name of a model on the Hugging Face hub.
+            the name of a model on the Hugging Face hub. Models in memory are given by the number of
+            tokens that each has seen, as in `{0: first, 10_000: second}`. Those from `load_model`
+            are used as they are, and others need `tokenizer`.
         suite: The minimal pairs, or anything else that `load_suite` reads.
         out: The folder that receives the curves, a report and a run folder for each checkpoint.
         revisions: The names of the checkpoints to use, which a hub model requires. A mapping also
@@ -142,18 +151,26 @@ def curves(
             "A learning curve follows pairs, and these are items: choose two conditions, with "
             "--good and --bad."
         )
-    series = find_checkpoints(checkpoints, revisions, tokens_per_step)
+    if isinstance(checkpoints, str | os.PathLike):
+        series, title = find_checkpoints(checkpoints, revisions, tokens_per_step), checkpoints
+    else:
+        series, title = in_memory(checkpoints, revisions), IN_MEMORY
     linking = Linking(link, alpha, beta, gamma)
     loading: Any = {"device": device, "dtype": dtype, "backend": backend, "progress": progress}
     loading["trust_remote_code"] = trust_remote_code
     loading |= asdict(framing := Framing(bos, prefix, chat))
-    source = os.path.realpath(checkpoints) if series[0].revision is None else series[0].source
+    source = os.path.realpath(title) if series[0].revision is None else series[0].source
 
     def measure(one: Checkpoint) -> _Measured:
         if one.fault:
             raise ModelError(one.fault)
         own = tokenizer or _shared_tokenizer(one)
-        model = load_model(one.source, revision=one.revision, tokenizer=own, **loading)
+        if isinstance(one.model, Model):
+            asked = {k: v for k, v in asdict(framing).items() if v != getattr(Framing(), k)}
+            model = Model.current(one.model).with_context(**asked)
+        else:
+            given = one.source if one.model is None else one.model
+            model = load_model(given, revision=one.revision or None, tokenizer=own, **loading)
         steps = Steps(
             linking=linking,
             unigrams=unigrams or _own_unigrams(one, link),
@@ -180,7 +197,7 @@ def curves(
         if not measured:
             raise ModelError(f"No checkpoint could be used. {next(iter(failed.values()))}")
         settings = linking.settings | {"threshold": threshold, "seed": seed}
-        record = provenance({"name": os.fspath(checkpoints), **framing.record}, suite, **settings)
+        record = provenance({"name": os.fspath(title), **framing.record}, suite, **settings)
         record |= {"source": source}
         tables = {TABLES[k]: own for k, own in _tables(measured, suite, threshold).items()}
         record |= _described(measured, failed)

@@ -8,7 +8,15 @@ from matplotlib.figure import Figure
 from probe.analyses.probing.columns import PANEL
 from probe.analyses.probing.plots import measure_of, note_placebos
 from probe.core.phrases import count_text
-from probe.core.plotting import DIVERGING, LINES, panels, set_title, shared_legend, token_axis
+from probe.core.plotting import (
+    DIVERGING,
+    LINES,
+    panels,
+    points,
+    set_title,
+    shared_legend,
+    token_axis,
+)
 from probe.workflows.curves.shapes import Fit
 from probe.workflows.curves.tables import CURVE
 
@@ -77,15 +85,17 @@ def draw_patching(figure: Figure, effects: pd.DataFrame) -> None:
             scale = {"vmin": -max(limit, 1e-3), "vmax": max(limit, 1e-3)}
             image = axes.imshow(cells, cmap=DIVERGING, aspect="auto", origin="lower", **scale)
             ticks = np.unique(np.linspace(0, cells.shape[1] - 1, 4).round().astype(int))
-            axes.set_xticks(ticks, map(count_text, cells.columns[ticks]), fontsize=7)
-            axes.set_yticks(range(len(cells)), cells.index, fontsize=7)
-            axes.set_title(region, fontsize=8, parse_math=False)
-            axes.set_xlabel("Tokens seen", fontsize=8)
+            axes.set_xticks(
+                ticks, map(count_text, cells.columns[ticks]), fontsize=points(7, "xtick.labelsize")
+            )
+            axes.set_yticks(range(len(cells)), cells.index, fontsize=points(7, "ytick.labelsize"))
+            axes.set_title(region, fontsize=points(8, "axes.titlesize"), parse_math=False)
+            axes.set_xlabel("Tokens seen", fontsize=points(8, "axes.labelsize"))
         every[0].set_ylabel("Layer")
         strip.colorbar(image, ax=every, label="Nats restored", pad=0.02)
         first = rows.iloc[0]
         title = f"{first['paradigm']}: {first['design']} design, {rows['pairs'].max()} pairs"
-        strip.suptitle(title, fontsize=9, parse_math=False)
+        strip.suptitle(title, fontsize=points(9, "figure.titlesize"), parse_math=False)
 
 
 DRAW = {

@@ -58,7 +58,13 @@ class Curves(Result):
         return self.path / "report.html"
 
     def plot(
-        self, kind: Plot = "accuracy", *, names: str | Iterable[str] | None = None
+        self,
+        kind: Plot = "accuracy",
+        *,
+        names: str | Iterable[str] | None = None,
+        ax: Any = None,
+        size: tuple[float, float] | None = None,
+        **selection: Any,
     ) -> "Figure":
         """Plot results against the number of training tokens.
 
@@ -66,6 +72,9 @@ class Curves(Result):
             kind: "accuracy" for suites and phenomena, "paradigms" for single paradigms, "probes" or
                 "patching".
             names: The paradigms or phenomena to show. By default all are shown.
+            ax: The matplotlib axes to draw on, one for each panel.
+            size: The width and height of a new figure, in inches.
+            **selection: `paradigms` or `phenomena`, which are added to `names`.
 
         Returns:
             A new pyplot figure.
@@ -77,13 +86,16 @@ class Curves(Result):
         from probe.workflows.curves import plots as curve_plots
 
         kind = one_of("plot", kind, get_args(Plot))
+        named = names, selection.pop("paradigms", None), selection.pop("phenomena", None)
+        names = [name for own in named for name in as_list(own)]
+        self._selected(**selection)  # It refuses any other.
         rows, column = self._rows(kind), "paradigm" if kind == "patching" else "scope_name"
         if rows is None or rows.empty:
             raise OptionError(f"There is nothing to plot as {kind}: run with the {kind} option.")
-        for name in set(as_list(names)) - set(rows[column]):
+        for name in set(names) - set(rows[column]):
             raise OptionError(f"This plot has no {name!r}: {suggest(name, rows[column].unique())}")
-        chosen = rows[rows[column].isin(as_list(names))] if names else rows
-        return plotted(curve_plots.DRAW[kind], chosen)
+        chosen = rows[rows[column].isin(names)] if names else rows
+        return plotted(curve_plots.DRAW[kind], chosen, ax=ax, size=size)
 
     def _rows(self, kind: Plot) -> pd.DataFrame | None:
         """Select the rows from which the plot of this `kind` is drawn."""

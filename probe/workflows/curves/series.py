@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from activations.models.trained import read_record
 from paradigms.errors import ModelError, OptionError, StorageError, as_list, whole_number
 from probe.training.ownership import CHECKPOINTS
 
 Revisions = str | Iterable[str] | Mapping[str, int | None]
+IN_MEMORY = "Models in memory"
 
 # A step of Pythia has 1,024 sequences of 2,048 tokens (Biderman et al. 2023). The pattern leaves
 # out the models named -v0, which had other batch sizes.
@@ -24,7 +25,7 @@ class Checkpoint(NamedTuple):
     """One saved state of a model in training.
 
     `source` is its folder or its name on the hub. `fault` says why the checkpoint cannot be used,
-    if so, and `tokens_seen` may then be None.
+    if so, and `tokens_seen` may then be None. `model` is the model, if the user gave it.
     """
 
     name: str
@@ -32,6 +33,18 @@ class Checkpoint(NamedTuple):
     revision: str | None
     tokens_seen: int | None
     fault: str | None = None
+    model: Any = None
+
+
+def in_memory(models: object, revisions: Revisions | None) -> list[Checkpoint]:
+    """List the models of a mapping from the tokens seen to the model, in that order."""
+    if not isinstance(models, Mapping) or not models or revisions is not None:
+        raise OptionError(
+            "Give the checkpoints as a folder, as a name on the hub with its revisions, or as "
+            "models by the number of tokens that each has seen, as in {0: first, 10_000: second}."
+        )
+    counts = (whole_number("A checkpoint's number of tokens", own, minimum=0) for own in models)
+    return [Checkpoint(f"tokens-{n}", IN_MEMORY, "", n, model=models[n]) for n in sorted(counts)]
 
 
 def find_checkpoints(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from probe.core.plotting import COLOURS, row_axes, shared_legend
+from probe.core.plotting import COLOURS, points, row_axes, shared_legend
 from probe.workflows.grids.tables import model_names, scope_names
 
 
@@ -24,7 +24,7 @@ def draw_models(figure: Figure, accuracy: pd.DataFrame) -> None:
         label = " " + name.replace("$", r"\$")  # A leading underscore would hide it.
         axes.plot(own["accuracy"], own["place"] + offset, mark, c=colour, ms=4, label=label)
     axes.axvline(0.5, color="#888888", linewidth=0.8)
-    row_axes(axes, names, fontsize=8)
+    row_axes(axes, names, fontsize=points(8, "ytick.labelsize"))
     axes.set_xlim(0, 1.02)
     axes.set_xlabel("Accuracy, mean over paradigms, with 95% interval")
     shared_legend(figure)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from paradigms.errors import OptionError
-from probe.core.plotting import COLOURS, panels, set_title
+from probe.core.plotting import COLOURS, panels, points, set_title
 
 _MARKERS = "os^Dv<>P"
 
@@ -46,7 +46,9 @@ def _draw_lines(figure: Figure, table: pd.DataFrame, lines: pd.Series, y: str, l
         axes.set_xlabel("Region. Bars are 95% intervals by item")
         axes.set_ylabel(f"{label} ({rows['unit'].iloc[0]})")
         # A label that starts with _ would be left out, so the texts are set afterwards.
-        legend = axes.legend(handles, ["-"] * len(handles), frameon=False, fontsize=8)
+        legend = axes.legend(
+            handles, ["-"] * len(handles), frameon=False, fontsize=points(8, "legend.fontsize")
+        )
         for text, (name, _) in zip(legend.get_texts(), groups, strict=True):
             text.set(text=name, parse_math=False)
         set_title(axes, f"{rows['paradigm'].iloc[0]} ({rows['items'].iloc[0]} items)")

@@ -4,11 +4,14 @@
 const FEWEST_ROWS_TO_FILTER = 8;
 const SCALES = { k: 1e3, M: 1e6, B: 1e9 };
 
-// Without the numbers that stand over a sentence.
-function textOf(cell) {
-  const copy = cell.cloneNode(true);
-  for (const number of copy.querySelectorAll("rt")) number.remove();
-  return copy.textContent.trim();
+const textOf = (cell) => cell.textContent.trim();
+const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+// The line of controls above a table or a figure.
+function toolsOf(thing) {
+  const box = thing.closest(".scroll") ?? thing;
+  if (!box.previousElementSibling?.matches(".tools")) box.before(made("div", { className: "tools" }));
+  return box.previousElementSibling;
 }
 
 // A cell sorts by the number that it starts with, as in "0.85 [0.8, 0.9]" or "2.5M", else as text.
@@ -34,24 +37,23 @@ function sortBy(table, heading) {
 }
 
 function addFilter(table) {
-  const input = Object.assign(document.createElement("input"), {
-    type: "search",
-    placeholder: "Filter the rows",
-    ariaLabel: "Filter the rows",
-  });
+  const input = made("input", { type: "search", placeholder: "Filter the rows", ariaLabel: "Filter the rows" });
+  const rows = table.tBodies[0].rows;
+  const count = made("output", { value: `${rows.length} rows` });
   input.addEventListener("input", () => {
     const words = input.value.toLowerCase().split(/\s+/);
-    for (const row of table.tBodies[0].rows) {
+    for (const row of rows) {
       const text = [...row.cells].map(textOf).join(" ").toLowerCase();
       row.hidden = !words.every((word) => text.includes(word));
     }
+    count.value = `${[...rows].filter((row) => !row.hidden).length} of ${rows.length} rows`;
   });
-  table.parentNode.before(input);
+  toolsOf(table).append(input, count);
 }
 
 for (const table of document.querySelectorAll("table.sortable")) {
   for (const heading of table.tHead.rows[0].cells) {
-    const button = document.createElement("button");
+    const button = made("button", { title: "Sort by this column" });
     button.append(...heading.childNodes);
     button.addEventListener("click", () => sortBy(table, heading));
     heading.append(button);
