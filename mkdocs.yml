@@ -82,6 +82,7 @@ nav:
           - training.md
       - Analyses:
           - scoring.md
+          - precision.md
           - probing.md
           - verdicts.md
           - patching.md
