@@ -3,7 +3,7 @@
     python -m experiments.circuits runs --tasks FOLDER > experiments/results/circuits.csv
 
 FOLDER holds gender-bias.csv and ioi.csv of Hanna et al. (2024). Without it, only the Chinese
-paradigms are run. Each is ranked in three ways, and an interrupted run goes on where it stopped.
+paradigms are run. Each is ranked in several ways, and an interrupted run goes on where it stopped.
 """
 
 import argparse
@@ -22,6 +22,7 @@ PROMPTS = {"ioi": 120, "gender-bias": 200}
 PARADIGMS = ["ba_transitivity", "anaphor_gender", "ba_stative_verb"]
 PAIRS = 40
 RANKINGS: list[dict[str, Any]] = [{"exact": 0, "prune": False}, {"prune": False}, {}]
+WIDER: list[dict[str, Any]] = [{"exact": 2000, "prune": False}]
 SIZES = [100, 400, 1000]
 # The heads of Wang et al. (2022).
 IOI_HEADS = (
@@ -45,7 +46,7 @@ def prompts(path: Path, count: int) -> probe.Suite:
 
 def curves(model: probe.Model, suite: probe.Suite, runs: Path) -> Iterator[pd.DataFrame]:
     """Yield the curve under each ranking, with how many of the IOI heads each size holds."""
-    for ranking in RANKINGS:
+    for ranking in RANKINGS + WIDER * (suite.paradigms == ["ioi"]):
         found = probe.circuit(model, suite, sizes=SIZES, out=runs / suite.paradigms[0], **ranking)
         curve = found.frame.assign(model=model.name)
         if suite.paradigms == ["ioi"]:

@@ -11,7 +11,7 @@ from probe.cli.terminal import print_lines, print_table
 from probe.core.analysis import Analysis, skipper
 from probe.core.phrases import share_text
 from probe.reporting.answers import QUESTIONS
-from probe.reporting.findings import LEGEND, as_text
+from probe.reporting.findings import as_text, legend
 from probe.training.result import Training
 from probe.workflows.curves.page import summary_text
 from probe.workflows.curves.result import Curves
@@ -23,7 +23,7 @@ _MOST_ANSWERS, _MOST_ROWS = 4, 24
 
 def show_study(study: Study) -> None:
     print_table(as_text(study.frame), most=_MOST_ROWS)
-    print_lines([LEGEND, *study.cautions])
+    print_lines([legend(as_text(study.frame)), *study.cautions])
     _skipped(study.skipped)
     answers = study.answers.to_dict("records")
     for row in answers if len(answers) <= _MOST_ANSWERS else []:

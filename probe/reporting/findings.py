@@ -23,8 +23,8 @@ _IN_REPORT = {
     "Surface": "Probe, surface",
     "Alignment (placebos)": "Alignment (best placebo)",
 }
-# What to say under the report's table, for each column that it may have.
-LEGEND = {
+# What to say with the table, for each column that it may have.
+LEGENDS = {
     "Accuracy [95%]": "Accuracy is the share of pairs whose good sentence the model prefers.",
     "Verdict": "A probe counts only where it beats its two baselines, and then shows at most that "
     "a contrast is decodable. A contrast is encoded where its alignment is clearly beyond the "
@@ -32,6 +32,11 @@ LEGEND = {
     "Patching": "A region “carries” the contrast where patching it alone restores a third or more "
     "of the gap.",
 }
+
+
+def legend(text: pd.DataFrame) -> str:
+    """Explain a table of findings that has been written as text."""
+    return " ".join(own for name, own in LEGENDS.items() if name in text)
 
 
 def findings(run: Run) -> pd.DataFrame:

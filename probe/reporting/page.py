@@ -10,7 +10,7 @@ from probe.core.phrases import for_readers
 from probe.core.presenting import Picture, Section
 from probe.core.progress import progress_bar
 from probe.reporting.answers import QUESTIONS
-from probe.reporting.findings import LEGEND, findings, for_report
+from probe.reporting.findings import findings, for_report, legend
 from probe.reporting.glance import glances
 from probe.reporting.html import write_page
 from probe.reporting.methods import limits, methods
@@ -44,7 +44,7 @@ def write_report(run: Run, *, progress: bool) -> Path:
             glances=glances(run),
             limits=list(limits(run)),
             headings=list(text),
-            legend=" ".join(own for name, own in LEGEND.items() if name in text),
+            legend=legend(text),
             findings=list(zip(found.to_dict("records"), text.to_numpy(), strict=True)),
             sections=sections,
             legends=[own.legend for own in presenters if own.legend],

@@ -11,13 +11,15 @@ from itertools import groupby
 
 import numpy as np
 import torch
-from einops import repeat
 from torch import Tensor
 
 from activations.backends.base import Hook, instead
 from activations.edges import EdgeMask
 from activations.network.batching import chunks
+from activations.network.branches import Branch, Memory
 from activations.network.kernels import full_precision
+from activations.network.rows import Rows, shared_start
+from activations.network.shortcuts import can_branch
 from activations.network.wiring import EMBEDDINGS, Wiring
 from activations.sites import Point
 from paradigms.regions import ALL
@@ -49,6 +51,12 @@ def counterparts(run: Run) -> list[int]:
     return places
 
 
+def _unchanged(run: Run) -> int:
+    """Count a causal run's opening tokens that stand for themselves, and are before every read."""
+    in_place = shared_start(tuple(counterparts(run)), tuple(range(len(run.source))))
+    return min(in_place, shared_start(run.source, run.base), *(own.source for own in run.reads))
+
+
 def batches(wiring: Wiring, runs: Sequence[Run]) -> Iterator["EdgeBatch"]:
     """Divide runs, in their order, into batches whose nodes' outputs fit in memory."""
     per_token = 4 * len(wiring.graph.nodes) * wiring.network.architecture.width
@@ -77,7 +85,11 @@ class EdgeBatch:
             moved = {p: own[tuple(i.to(own.device) for i in index)] for p, own in seen.items()}
             self._base_outputs = wiring.outputs(moved)
         starts = (Point("resid", layer) for layer in range(wiring.graph.blocks + 1))
-        values, self._seen = self._network.observe(self._rows, {*wiring.recorded, *starts})
+        rows, self._memory = self._rows, None
+        if runs[0].causal and width <= self._network.packable and can_branch(self._network):
+            self._memory = Memory()
+            rows = self._memory.recording(rows, [run.source for run in runs])
+        values, self._seen = self._network.observe(rows, {*wiring.recorded, *starts})
         self.source = weighted_sums(values, runs)
 
     def cutting(self, cut: EdgeMask) -> Tensor:
@@ -143,7 +155,8 @@ class EdgeBatch:
         for row, run in enumerate(self._runs):
             chosen[row, run.groups.get(region, ([], []))[0]] = True
         slots = count * max(len(run.reads) for run in self._runs)
-        size = self._network.budget.count(tokens=count * tokens, slots=slots)
+        skipped = sum(map(_unchanged, self._runs)) if self._memory else 0
+        size = self._network.budget.count(tokens=count * tokens - skipped, slots=slots)
         found = torch.empty(count, len(edges), dtype=torch.float64)
         order = sorted(range(len(edges)), key=edges.__getitem__)
         for point, own in groupby(order, lambda n: graph.point_of(graph.inputs[edges[n][0]])):
@@ -158,22 +171,38 @@ class EdgeBatch:
         inputs = graph.points[point]
         units, weights = receivers - inputs.start, torch.eye(len(graph.nodes))[senders]
         totals = [self._seen[own] for own in self._wiring.writers]
+        rows, copies, positions = self._copies(runs)
+        edge, run = copies // len(self._runs), copies % len(self._runs)
+        row, column = chosen[run, positions].nonzero(as_tuple=True)
+        origins = edge[row, column], run[row, column], positions[row, column]
 
         def cut(activation: Tensor) -> Tensor:
             new = self._wiring.read(point, units, weights, totals, self._changes).to(activation)
-            shape = len(edges), *chosen.shape, inputs.stop - inputs.start, -1
-            altered = activation.reshape(shape).clone()
-            at = torch.arange(len(edges)).to(new.device), ..., units.to(new.device), slice(None)
-            altered[at] = torch.where(chosen[..., None].to(new.device), new, altered[at])
-            return altered.reshape(activation.shape)
+            altered = torch.unflatten(activation, -1, (inputs.stop - inputs.start, -1)).clone()
+            altered[row, column, units[origins[0]]] = new[origins]
+            return altered.flatten(-2)
 
         start = Point("resid", self._network.architecture.start_of(point))
-        resid = repeat(
-            self._seen[start], "run token width -> (edge run) token width", edge=len(edges)
-        )
-        hooks = {start: instead(resid), point: cut}
-        values = self._network.log_probs(rows_of_runs(runs, "source"), hooks, start=start.layer)
+        hooks = {start: instead(self._seen[start][run, positions]), point: cut}
+        values = self._network.log_probs(rows, hooks, start=start.layer)
         return weighted_sums(values, runs).view(len(edges), -1)
+
+    def _copies(self, runs: Sequence[Run]) -> tuple[Rows, Tensor, Tensor]:
+        """Lay out the sources of `runs`. Also gives each token's run, and its position there.
+
+        A causal model leaves out the opening tokens, which no cut can change.
+        """
+        rows = rows_of_runs(runs, "source")
+        if self._memory is None:
+            copies, positions = torch.meshgrid(*map(torch.arange, rows.ids.shape), indexing="ij")
+            return rows, copies, positions
+        branches = [
+            Branch(run.source, _unchanged(run), [(read.source, read.token) for read in run.reads])
+            for run in runs
+        ]
+        laid = self._memory.rows(branches, relative=rows.relative)
+        assert laid.depths is not None
+        return laid, laid.owners, laid.depths
 
     @cached_property
     def _changes(self) -> Tensor:
