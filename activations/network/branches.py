@@ -119,7 +119,9 @@ class Memory:
 
         return Branches(
             ids,
-            *map(torch.tensor, ([*slots], sources, targets)),
+            torch.tensor([*slots]),
+            torch.tensor(sources),
+            torch.tensor(targets),
             depths=depths,
             ends=ends,
             relative=relative,

@@ -1,7 +1,7 @@
 """The input of one forward pass: rows of token ids, and the log-probabilities to read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -47,7 +47,7 @@ class Rows:
     depths: Tensor | None = None  # (row, token)
     ends: Tensor | None = None  # (row, token)
     mask: Tensor | None = None  # (row, token)
-    relative: bool = False
+    relative: bool = field(default=False, kw_only=True)
 
     @classmethod
     def causal(cls, sequences: Sequence[Ids]) -> "Rows":

@@ -62,8 +62,8 @@ def _keyed_lines(text: str) -> Iterator[tuple[list[str], str]]:
             for depth, key in enumerate(names, 1):
                 table += [key, *[str(counts[names[:depth]])] * bool(counts[names[:depth]])]
             keys = table
-        elif key := _KEY.match(line):
-            keys = [*table, *_split(key[1])]
+        elif entry := _KEY.match(line):
+            keys = [*table, *_split(entry[1])]
         yield keys, line
 
 

@@ -120,7 +120,7 @@ class _OnAxes:
         """The user's figure keeps its size."""
 
     def get_size_inches(self) -> Any:
-        return self._given[0].bbox.size / self._given[0].figure.dpi
+        return np.array(self._given[0].bbox.size) / self._given[0].figure.dpi
 
     def write_titles(self) -> None:
         """Put what would stand over several panels above the title of the first of them."""

@@ -15,6 +15,7 @@ from activations.sites import unit_of
 from paradigms.errors import warn
 from paradigms.fingerprints import fingerprint
 from paradigms.loading import load_suite
+from paradigms.pairs import KEY_COLUMNS
 from paradigms.regions import ALL
 from paradigms.suite import Suite
 from probe.analyses.components.direction import as_direction
@@ -33,6 +34,9 @@ from probe.core.progress import progress_bar
 from probe.core.results import provenance, skipped_frame
 from probe.core.statistics.units import unit_texts
 from probe.storage.journal import Journal
+
+# The attributes of a design that become columns of the same names.
+_FLAGS = "couple", "split_target", "unequal", "shifted", "punctuation_only"
 
 
 class PatchingJob:
@@ -127,7 +131,7 @@ class PatchingJob:
     def _paradigm(
         self, designs: Sequence[Design], journal: Journal, advance: Advance
     ) -> Iterator[pd.DataFrame]:
-        """Patch one paradigm, and yield each pair's rows of `Effects.per_pair`, one per cell."""
+        """Patch one paradigm, and yield its rows of `Effects.per_pair`, one per pair and cell."""
         options, name = self.options, designs[0].name
         shared = {
             "design": name,
@@ -141,7 +145,10 @@ class PatchingJob:
         pairs = [design.pair for design in designs]
         gaps = whole_gaps(self._model, pairs, journal) if in_parts else [np.nan] * len(pairs)
         sign = -1 if options.mode == "noising" else 1
-        units = unit_texts(pairs)
+        described = pd.DataFrame([pair.key for pair in pairs], columns=KEY_COLUMNS).assign(
+            units=unit_texts(pairs),
+            **{name: [getattr(d, name) for d in designs] for name in _FLAGS},
+        )
         for measurer, cells in self._parts(designs, journal):
             checking = work_of_checking(measurer, designs, cells)
             found = measurer.measure(designs, [(cell,) for cell in cells], advance)
@@ -154,30 +161,20 @@ class PatchingJob:
             drawn = [options.seed] * (options.intervention == "resample")
             how["sample"] = _sample(designs, *values, *drawn)
             table["complete"] = table["site"].map(self.places.complete)
-            for design, own, checked, gap, unit in zip(
-                designs, found, exact, gaps, units, strict=True
-            ):
-                estimate = own.patched if measurer.estimator else np.nan
-                replaced = table["patched_exactly"].to_numpy() & bool(measurer.estimator)
-                order = np.linspace(0, 1, len(design.regions))
-                yield table.assign(
-                    **dict(zip(("suite", "paradigm", "pair_id"), design.pair.key, strict=True)),
-                    **how,
-                    couple=design.couple,
-                    base=own.base,
-                    source=own.source,
-                    patched=np.where(replaced, own.base + checked, own.patched),
-                    estimate=estimate,
-                    exact=own.base + checked,
-                    rest=gap - sign * (own.source - own.base),
-                    split_target=design.split_target,
-                    unequal=design.unequal,
-                    shifted=design.shifted,
-                    fixed=self._fixed(design, cells),
-                    units=unit,
-                    punctuation_only=design.punctuation_only,
-                    region_order=table["region"].map(dict(zip(design.regions, order, strict=True))),
-                ).dropna(subset="region_order")
+            source, base, patched = (np.array(own, float) for own in zip(*found, strict=True))
+            exact = base[:, None] + exact
+            replaced = table["patched_exactly"].to_numpy() & bool(measurer.estimator)
+            by_pair = described.assign(base=base, source=source, rest=gaps - sign * (source - base))
+            by_cell = {
+                "patched": np.where(replaced, exact, patched),
+                "estimate": patched if measurer.estimator else np.full_like(patched, np.nan),
+                "exact": exact,
+                "fixed": [self._fixed(design, cells) for design in designs],
+                "region_order": [_order(design, cells) for design in designs],
+            }
+            rows = by_pair.merge(table, how="cross").assign(**how)
+            rows = rows.assign(**{name: np.ravel(own) for name, own in by_cell.items()})
+            yield rows.dropna(subset="region_order")
 
     def _checked(
         self,
@@ -223,6 +220,12 @@ def _warn_of_failed_checks(frame: pd.DataFrame) -> None:
             f"not be shown to agree. Its {cells['patched_exactly'].sum()} strongest cells were "
             "patched exactly instead: trust only those, or use the exact method."
         )
+
+
+def _order(design: Design, cells: Sequence[Cell]) -> list[float]:
+    """Place each cell's region in the sentence, from 0 to 1, or give NaN if the pair lacks it."""
+    places = dict(zip(design.regions, np.linspace(0, 1, len(design.regions)), strict=True))
+    return [places.get(cell.region, np.nan) for cell in cells]
 
 
 def _cells_table(cells: Sequence[Cell]) -> pd.DataFrame:

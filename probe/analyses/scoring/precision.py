@@ -124,8 +124,9 @@ class Verifier:
         return margins
 
 
-def is_verified(precision: object) -> bool:
-    return one_of("precision", precision, get_args(Precision)) == "verified"
+def is_verified(precision: str) -> bool:
+    one_of("precision", precision, get_args(Precision))
+    return precision == "verified"
 
 
 def is_measurable(model: Model) -> bool:

@@ -11,7 +11,7 @@ from probe.analyses.scoring.linking import link_text
 from probe.core.analysis import ANALYSES, loaded
 from probe.core.phrases import share_text
 from probe.core.presenting import Section, picture
-from probe.reporting.findings import LEGEND, as_text
+from probe.reporting.findings import as_text, legend
 from probe.reporting.html import write_page
 from probe.workflows.grids.plots import draw_models
 from probe.workflows.grids.result import Grid
@@ -84,7 +84,7 @@ def _sections(grid: Grid) -> Iterator[Section]:
         yield Section("Where it is encoded", text, table=table)
     if tables.keys() & {"verdicts", "effects"} and len(own := tables["findings"]) <= _MOST_FINDINGS:
         table = pd.DataFrame({"Model": model_names(own), "Data": own["data"]}).join(as_text(own))
-        yield Section("Probes and patching by paradigm", LEGEND, table=table)
+        yield Section("Probes and patching by paradigm", legend(table), table=table)
     for name, summary in summary_tables().items():
         if summary in tables:
             shown, own = loaded(ANALYSES[name].presenter), tables[summary]
