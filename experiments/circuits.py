@@ -19,6 +19,7 @@ import probe
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-chinese"
 PROMPTS = {"ioi": 120, "gender-bias": 200}
+FRESH = 160
 PARADIGMS = ["ba_transitivity", "anaphor_gender", "ba_stative_verb"]
 PAIRS = 40
 RANKINGS: list[dict[str, Any]] = [{"exact": 0, "prune": False}, {"prune": False}, {}]
@@ -31,7 +32,7 @@ IOI_HEADS = (
 )
 
 
-def prompts(path: Path, count: int) -> probe.Suite:
+def prompts(path: Path, count: int | None) -> probe.Suite:
     """Read a task whose answers are given as gpt2's token ids, and draw some of its prompts."""
     table, tokenizer = (
         pd.read_csv(path).drop_duplicates("clean"),
@@ -55,11 +56,24 @@ def curves(model: probe.Model, suite: probe.Suite, runs: Path) -> Iterator[pd.Da
         yield curve
 
 
+def on_fresh_prompts(model: probe.Model, path: Path, runs: Path) -> pd.DataFrame:
+    """Test the default circuit of 1,000 edges on prompts that had no part in the run above."""
+    used = prompts(path, PROMPTS[path.stem])
+    found = probe.circuit(model, used, sizes=SIZES, out=runs / path.stem)
+    seen = {pair.pair_id for pair in used}
+    fresh = probe.Suite(own for own in prompts(path, None) if own.pair_id not in seen)
+    given = found.circuit(edges=1000)
+    tested = probe.circuit(model, fresh.sample(FRESH), given=given, sizes=SIZES, out=runs / "fresh")
+    return tested.frame.assign(model=model.name, ranking="default, on fresh prompts")
+
+
 def main(runs: Path, tasks: Path | None, paradigms: list[str]) -> pd.DataFrame:
     tables: list[pd.DataFrame] = []
     for name, count in PROMPTS.items():
         if tasks:
             tables += curves(probe.load_model(GPT2), prompts(tasks / f"{name}.csv", count), runs)
+    if tasks:
+        tables.append(on_fresh_prompts(probe.load_model(GPT2), tasks / "ioi.csv", runs))
     for name in paradigms:
         tables += curves(
             probe.load_model(BERT), probe.load_suite("zh", paradigms=name, sample=PAIRS), runs

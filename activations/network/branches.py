@@ -115,6 +115,7 @@ class Memory:
         def recall(states: Tensor, layer: int, kind: int) -> Tensor:
             if len(pieces := self._kept[layer, kind]) > 1:
                 pieces[:] = [torch.cat(pieces)]
+            assert len(pieces[0]) == self._tokens, "A recorded pass left out this block."
             return torch.cat([pieces[0][keys.to(states.device)].transpose(1, 2), states], -2)
 
         return Branches(

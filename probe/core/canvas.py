@@ -1,6 +1,7 @@
 """Put a plot where the user wants it: on a new figure of some size, or on the user's own axes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import matplotlib
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 
 from paradigms.errors import OptionError
 from probe.core.finishing import finish
+from probe.core.fonts import outline, true_type_only
 from probe.core.plotting import is_users
 
 # Draws on an empty figure, or on what stands in for one.
@@ -20,9 +22,10 @@ Draw = Callable[[Any], object]
 class PaperFigure(Figure):
     """A figure whose PDF has TrueType fonts, and not the Type 3 that publishers refuse."""
 
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
-            super().savefig(*args, **kwargs)
+    def savefig(self, fname: Any, **options: Any) -> None:
+        kind = str(options.get("format") or fname).lower()
+        with true_type_only(self) if kind.endswith(("pdf", "ps")) else nullcontext():
+            super().savefig(fname, **options)
 
 
 def drawn(draw: Draw, ax: Any, size: Any) -> Figure:
@@ -73,6 +76,7 @@ def _on_axes(draw: Draw, given: list[Any]) -> Figure:
     canvas.write_titles()
     for part in (*given, *canvas.bars):
         finish(part)
+        outline(part)  # We shall not see this figure being saved.
     figure: Figure = given[0].figure.figure
     return figure
 

@@ -1,9 +1,10 @@
 """Find installed fonts for characters that a figure's own font lacks, such as Chinese ones."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
-from matplotlib import font_manager
+from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
@@ -20,9 +21,7 @@ _PREFERRED += ["Microsoft YaHei", "Hiragino Sans GB", "Heiti SC", "SimHei", "Not
 def add_fallbacks(figure: Figure | Axes) -> None:
     """Give each text in the figure the extra fonts that it needs, and warn if no font will do.
 
-    A PDF can embed only TrueType fonts in the form that publishers take, so a text with any other
-    font, such as Noto Sans CJK, is drawn as outlines. Only this figure changes, and not
-    matplotlib's global settings.
+    Only this figure changes. matplotlib's global settings stay as they were.
     """
     for axes in figure.findobj(Axes):  # Tick labels have no text until they are asked for.
         axes.get_xticklabels()
@@ -34,15 +33,40 @@ def add_fallbacks(figure: Figure | Axes) -> None:
             added, left = _fallbacks(missing.difference(*map(_characters, families)))
             text.set_fontfamily([*families, *added])
             undrawn |= left
-        true_type = all(_file(own).lower().endswith(".ttf") for own in text.get_fontfamily())
-        if not (true_type or text.get_usetex() or text.get_path_effects()):
-            text.set_path_effects([Normal()])
     if undrawn:
         warn(
             f"No installed font has {''.join(sorted(undrawn)[:5])}, so the figure shows boxes. For "
             "Chinese or Japanese install Noto Sans CJK, as with `apt install fonts-noto-cjk` or "
             "`brew install font-noto-sans-cjk-sc`, and run this again."
         )
+
+
+def outline(plot: Figure | Axes) -> list[Text]:
+    """Have each text whose font is not TrueType drawn as outlines, and list those texts.
+
+    matplotlib could put such a font, as Noto Sans CJK is, into a PDF only as Type 3.
+    """
+    found = [
+        text
+        for text in plot.findobj(Text)
+        if not all(_file(own).lower().endswith(".ttf") for own in text.get_fontfamily())
+        and not (text.get_usetex() or text.get_path_effects())
+    ]
+    for text in found:
+        text.set_path_effects([Normal()])
+    return found
+
+
+@contextmanager
+def true_type_only(figure: Figure) -> Iterator[None]:
+    """Within this context, the figure's PDF has no Type 3 font, which publishers refuse."""
+    texts = outline(figure)
+    try:
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            yield
+    finally:
+        for text in texts:
+            text.set_path_effects([])
 
 
 def _fallbacks(missing: frozenset[str]) -> tuple[list[str], frozenset[str]]:

@@ -1,5 +1,6 @@
 """Write figures for a paper: PNG, SVG and PDF."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 
 from paradigms.errors import OptionError
 from probe.core.finishing import finish
-from probe.core.fonts import add_fallbacks
+from probe.core.fonts import add_fallbacks, true_type_only
 from probe.core.presenting import Picture
 from probe.core.results import Result
 
@@ -32,6 +33,6 @@ def as_figure(thing: object) -> Figure:
 def write_figure(figure: Figure, kind: str, path: Path) -> None:
     """Save a figure so that it looks the same anywhere: SVG with outlines, and PDF with fonts."""
     add_fallbacks(figure)
-    style: Any = {"pdf.fonttype": 42, "svg.fonttype": "path"}
-    with matplotlib.rc_context(style | {"svg.hashsalt": "pairprobe"}):
+    style: Any = {"svg.fonttype": "path", "svg.hashsalt": "pairprobe"}
+    with matplotlib.rc_context(style), true_type_only(figure) if kind == "pdf" else nullcontext():
         figure.savefig(path, format=kind, dpi=_DPI, metadata=_METADATA.get(kind))

@@ -161,6 +161,7 @@ def test_cells_that_are_not_run_would_have_changed_nothing(
     options = {"sites": ["resid", "head", "mlp"], "intervention": intervention}
     quick = probe.patch(model, pairs, **options).per_pair
     monkeypatch.setattr(Run, "effective", lambda run, cell, blocks: run.moves.get(cell.region))
+    monkeypatch.setattr(model.network, "branches", False)
     slow = probe.patch(model, pairs, **options).per_pair
     np.testing.assert_allclose(quick["patched"], slow["patched"], atol=2e-4)
     assert (quick["patched"] == quick["base"]).any()

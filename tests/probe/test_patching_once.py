@@ -70,7 +70,7 @@ def test_the_effects_are_those_of_whole_passes(
     tiny_model, small_suite, architecture, name, monkeypatch
 ):
     model, suite = tiny_model(architecture), small_suite.sample(4)
-    options = OPTIONS[name] | {"sites": SITES, "layers": [0, 2]}
+    options = OPTIONS[name] | {"sites": SITES, "layers": 0 if name == "resample" else [0, 2]}
     quick = probe.patch(model, suite, **options).per_pair
     without_shortcuts(monkeypatch, model)
     plain = probe.patch(model, suite, **options).per_pair

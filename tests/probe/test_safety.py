@@ -284,7 +284,8 @@ def released(run):
     """The run with the manifest and the report as the first release wrote them."""
     manifest = json.loads((run / "run.json").read_text(encoding="utf-8"))
     manifest.pop("checksums", None)
-    (run / "reference_direction.parquet").unlink()
+    for name in ("reference_direction", "patched_examples"):
+        (run / f"{name}.parquet").unlink()
     (run / "run.json").write_text(json.dumps(manifest))
     lines = (run / "report.html").read_bytes().splitlines(keepends=True)
     (run / "report.html").write_bytes(

@@ -57,10 +57,13 @@ def _unchanged(run: Run) -> int:
     return min(in_place, shared_start(run.source, run.base), *(own.source for own in run.reads))
 
 
-def batches(wiring: Wiring, runs: Sequence[Run]) -> Iterator["EdgeBatch"]:
-    """Divide runs, in their order, into batches whose nodes' outputs fit in memory."""
+def batches(wiring: Wiring, runs: Sequence[Run], *, heavier: int = 1) -> Iterator["EdgeBatch"]:
+    """Divide runs, in their order, into batches whose nodes' outputs fit in memory.
+
+    They are smaller by the factor `heavier`, for work that keeps more than those.
+    """
     per_token = 4 * len(wiring.graph.nodes) * wiring.network.architecture.width
-    tokens = min(wiring.network.budget.tokens // 2, _OUTPUT_BYTES // per_token)
+    tokens = min(wiring.network.budget.tokens // 2, _OUTPUT_BYTES // per_token) // heavier
     longest = max(len(ids) for run in runs for ids in (run.source, run.base))
     count = -(-len(runs) // max(1, tokens // longest))
     return (EdgeBatch(wiring, own) for own in chunks(runs, -(-len(runs) // count)))

@@ -116,7 +116,8 @@ def _pruned(
 
     def measure() -> Floats:
         total = np.zeros(len(edges))
-        for batch in batches(measurer.wiring, runs):
+        # For its gradient, every input of the circuit keeps its own copy of the stream.
+        for batch in batches(measurer.wiring, runs, heavier=4):
             total += batch.within(mask).ravel()[edges]
         return total / len(designs)
 

@@ -106,10 +106,14 @@ def whole_gaps(model: Model, pairs: Sequence[Pair], journal: Journal) -> list[fl
     The patching metric covers only the tokens that both sentences share, so this shows how much of
     the model's preference it leaves out. Pairs that have been scored are not run again.
     """
-    gaps = []
-    for some in chunks(pairs, model.objective.part_pairs):
-        found = answers(model.objective, [Asked.of(model, Procedure(), p) for p in some], journal)
-        for pair, (good, bad) in zip(some, found, strict=True):
-            gaps.append(math.fsum(good) - math.fsum(bad))
-            check_finite(pair.label, gaps[-1:])
-    return gaps
+    keys = [journal.key("gap", model.identity, pair.sentences) for pair in pairs]
+    gaps = {key: journal.get(key) for key in keys}
+    missing = [(key, pair) for key, pair in zip(keys, pairs, strict=True) if gaps[key] is None]
+    for some in chunks(missing, model.objective.part_pairs):
+        asked = [Asked.of(model, Procedure(), pair) for _, pair in some]
+        found = answers(model.objective, asked, journal)
+        for (key, pair), (good, bad) in zip(some, found, strict=True):
+            gaps[key] = math.fsum(good) - math.fsum(bad)
+            check_finite(pair.label, [gaps[key]])
+        journal.put({key: gaps[key] for key, _ in some})
+    return [gaps[key] for key in keys]

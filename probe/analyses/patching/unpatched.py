@@ -253,7 +253,7 @@ class Unpatched:
         """Run one batch of sources, bases or donors, and keep its activations at `points`."""
         rows, seen, terms = self._rows(indices, side), {}, []
         inputs = [getattr(self.runs[index], side) for index in indices]
-        if self._memory is not None and not self._bases.isdisjoint(inputs):
+        if self._memory is not None and side != "donor" and not self._bases.isdisjoint(inputs):
             rows = self._memory.recording(rows, inputs)
 
         def keep(point: Point, activation: Tensor) -> Tensor:
