@@ -10,14 +10,16 @@ from probe.analyses.patching.maps import EffectMap, caution, leading_maps
 from probe.analyses.patching.section import plain_route
 from probe.analyses.probing.verdict_names import DECODABLE, ENCODED, REVERSED, WITHHELD
 from probe.analyses.probing.wording import described
-from probe.core.phrases import layers_text
+from probe.core.phrases import layers_text, names_text
 from probe.core.presenting import Paradigm
 from probe.reporting.answers import CHANCE, answers
 from probe.storage.run import Run
 
 _KEY = ["suite", "phenomenon"]
+_MOST_NAMED, _HIGH = 3, 0.8
 _VERDICTS = {
-    ENCODED: "From {layer}, it treats the bad sentences like other grammatical errors{how}.",
+    ENCODED: "From {layer}, it treats the bad sentences like other ungrammatical or very "
+    "implausible ones{how}.",
     REVERSED: "From {layer}, it treats the good sentences like errors{how}.",
     DECODABLE: "From {layer}, good and bad can be told apart, perhaps just by their words{how}.",
 }
@@ -69,7 +71,7 @@ def glances(run: Run) -> list[Glance]:
         more = [f"In {one}, {text}" for one in names for text in others[suite, one]]
         details["more"] = " ".join(more)
         sure = [*_sure(row, _of(each, suite, names)), *_sizes(probed, patched, probes)]
-        known = _known(row) if row else _predicted(_of(held, suite, names))
+        known = _known(row, _of(each, suite, names)) if row else _predicted(_of(held, suite, names))
         if known or where or more:
             verdict = details["known"].partition(".")[0] + "." if row else ""
             shown = next((own.paradigm for own in patched if not caution(own)), names[0])
@@ -98,12 +100,21 @@ def _example(scores: Any, effects: Any, suite: str, paradigm: str) -> tuple[str,
     return rows["sentence_good"].iloc[0], rows["sentence_bad"].iloc[0]
 
 
-def _known(row: dict[str, Any]) -> str:
+def _known(row: dict[str, Any], each: pd.DataFrame) -> str:
+    """Give the accuracy with its baselines, and the paradigms that an average could hide."""
     people = "" if pd.isna(row["human"]) else f", and people get {row['human']:.0%}"
     return (
         f"It prefers the good sentence in {row['accuracy']:.0%} of pairs. Guessing gives "
         f"{CHANCE:.0%}{people}."
-    )
+    ) + _spread(each)
+
+
+def _spread(each: pd.DataFrame) -> str:
+    rows = each.sort_values("accuracy", kind="stable").itertuples()
+    texts = [f"{own.accuracy:.0%} in {own.paradigm}" for own in rows]
+    if len(texts) > _MOST_NAMED:
+        return f" Its paradigms range from {texts[0]} to {texts[-1]}."
+    return f" That is the mean of {names_text(texts)}." * (len(texts) > 1)
 
 
 def _predicted(rows: pd.DataFrame) -> str:
@@ -121,35 +132,43 @@ def _predicted(rows: pd.DataFrame) -> str:
 def _sure(row: dict[str, Any] | None, each: pd.DataFrame) -> Iterator[str]:
     if row:
         yield (
-            f"With other words, the {row['accuracy']:.0%} could be {row['low']:.0%} to "
+            f"With other vocabulary, the {row['accuracy']:.0%} could be {row['low']:.0%} to "
             f"{row['high']:.0%} (95% interval, from {row['pairs']:,} "
             f"pair{'s' * (row['pairs'] > 1)})."
         )
     if len(each) > 1:
-        above = (each["low"] > CHANCE).sum()
-        yield f"It clearly beats guessing in {above} of {len(each)} paradigms."
+        above = list(each["paradigm"][each["low"] > CHANCE])
+        named = f" ({', '.join(above)})" * (0 < len(above) < min(len(each), _MOST_NAMED))
+        yield f"It clearly beats guessing in {len(above)} of {len(each)} paradigms{named}."
+    if row and ((each["low"] <= CHANCE) & (each["accuracy"] >= _HIGH)).any():
+        yield "Even a high score is unsure if it rests on few pairs, or on few different words."
 
 
 def _sizes(probed: pd.DataFrame, patched: list[EffectMap], probes: Any) -> Iterator[str]:
     parts = []
     if len(probed):
         rows = _of(probes.frame, probed["suite"].iloc[0], [*probed["scope_name"]], "scope_name")
-        parts.append(f"{_range([*rows['pairs']])} for the layers")
+        parts.append(f"{_range([*rows['pairs']])} were used to find the layers")
     if patched:
-        parts.append(f"{_range([own.pairs for own in patched])} for the words")
+        parts.append(f"{_range([own.pairs for own in patched])} were used to find the words")
     if parts:
-        yield f"“Where” rests on so many pairs a paradigm: {', and '.join(parts)}."
+        yield f"Of each paradigm's pairs, {', and '.join(parts)}."
 
 
 def _range(counts: list[int]) -> str:
     return " to ".join(f"{own:,}" for own in sorted({min(counts), max(counts)}))
 
 
+def _from(layers: list[int]) -> str:
+    two = sorted({*layers})
+    return f"layer {two[0]} or {two[1]}" if len(two) == 2 else layers_text(layers)
+
+
 def _probing(verdicts: pd.DataFrame, total: int) -> Iterator[str]:
     for verdict, sentence in _VERDICTS.items() if len(verdicts) else ():
         if len(own := verdicts[verdicts["verdict"] == verdict]):
             how = f" ({len(own)} of {total} paradigms)" * (total > 1)
-            yield sentence.format(layer=layers_text(list(own["onset_layer"])), how=how)
+            yield sentence.format(layer=_from(list(own["onset_layer"])), how=how)
     if len(verdicts) and not verdicts["verdict"].isin(_VERDICTS).any():
         withheld = (verdicts["verdict"] == WITHHELD).all()
         yield "The layers could not be judged." if withheld else "No layer was shown to hold it."
@@ -158,9 +177,8 @@ def _probing(verdicts: pd.DataFrame, total: int) -> Iterator[str]:
 def _patching(maps: list[EffectMap], effects: Any, total: int) -> Iterator[str]:
     routes = [(own, text) for own in maps if (text := plain_route(own, effects))]
     for found, text in routes[:1]:
-        more = len(routes) - 1
-        rest = {0: "", 1: " One more paradigm is traced below."}.get(more)
-        rest = f" {more} more paradigms are traced below." if rest is None else rest
+        others = [own.paradigm for own, _ in routes[1:]]
+        rest = f" For {names_text(others)}, see below." if others else ""
         yield (
             f"In {found.paradigm}, {text}." if total > 1 else f"{text[0].upper()}{text[1:]}."
         ) + rest

@@ -38,14 +38,14 @@ def limits(run: Run) -> Iterator[str]:
     """Say what the findings cannot show, whatever their figures are."""
     yield "The findings hold for this model and these sentence patterns. Others may differ."
     if _has_built_in(run):
-        yield "A language model wrote and labelled the built-in pairs. No speaker checked them."
+        yield "A language model wrote and labelled pairprobe's own pairs. No speaker checked them."
     if "sweep" in run.results:
         yield "That a layer holds a contrast does not show that the model uses it there."
     if "patch" in run.results:
         yield (
-            "The words are found by copying what the model computes for them from one sentence "
-            "into the other. That shows that they are enough to move its choice, and not that they "
-            "are needed."
+            "To find which word decides, what the model computes for a word is copied from one "
+            "sentence into another. That shows that the word is enough to move its choice, and not "
+            "that it is needed."
         )
 
 

@@ -126,7 +126,8 @@ def test_the_first_screen_answers_in_plain_words(page, study):
     known, where, sure = (own.inner_text() for own in row.locator("td").all()[1:])
     assert f"in {overall.accuracy:.0%} of pairs. Guessing gives 50%" in known
     assert f"{overall.low:.0%} to {overall.high:.0%} (95% interval, from 90 pairs)" in sure
-    assert "Too few pairs were traced" in where and "4 for the words" in sure
+    assert "Too few pairs were traced" in where and "4 were used to find the words" in sure
+    assert f"range from {study.frame['accuracy'][1:].min():.0%} in anaphor_" in known
     assert row.bounding_box()["y"] + row.bounding_box()["height"] < page.viewport_size["height"]
     assert not re.search("onset|probe|patch|resid|decodable|region", page.inner_text("#glance"))
 
@@ -330,8 +331,8 @@ def test_where_it_is_decodable_and_restored(study):
     )
     sound = replace(study, effects=replace(study.effects, frame=cells))
     assert re.fullmatch(
-        r"In anaphor_gender, what decides the choice sits at \w+ \(verb\) at layers 1 to 2\. One "
-        "more paradigm is traced below.",
+        r"In anaphor_gender, it holds the deciding information at \w+ \(verb\) at layers 1 to 2"
+        r"\. For anaphor_number, see below.",
         glances(sound._run)[-1].where[-1],
     )
     flat = replace(

@@ -126,16 +126,17 @@ def plain_route(found: EffectMap, effects: Effects) -> str:
     """Say in plain words at which words the contrast lies, or give "" if the map does not show."""
     if not names_regions(found):
         return ""
-    words = {name: good for name, good, _ in _example_of(found, effects)["regions"]}
+    example = _example_of(found, effects)
+    words = {name: good for name, good, _ in example["regions"]}
 
     def place(region: str) -> str:
         if BLANK in (text := words.get(region, "")):
-            return "the word to be chosen"
+            return f"the place of {example['right']}/{example['wrong']}"
         return f"{text} ({region})" if text else f"“{region}”"
 
     *first, last = (f"at {place(row)} {own}" for row, own in strong_stretches(found).items())
     places = ", ".join([*first, f"and {last}"]) if first else last
-    lead = "what decides the choice sits" if found.verb == "restore" else "the choice needs what is"
+    lead = "it holds the deciding information" if found.verb == "restore" else "it needs what is"
     how = f" ({', '.join(found.unusual)})" if found.unusual else ""
     return f"{lead} {places}{how}{found.caveats}"
 
