@@ -28,6 +28,8 @@ MOST_EXACT_PAIRS = 40
 _KEPT, _ROUNDS = 0.78, 14
 # The weights that a round of pruning tries for edges that work against the contrast.
 _AGAINST = 1.0, 0.5, 0.2, 0.0
+# Orders this close count as equally good, and the first is taken, so that rounding decides nothing.
+_TIE = 1e-4
 # What a pass of EAP-IG, or of pruning, costs in plain passes.
 _GRADIENT_COST = 8
 
@@ -142,7 +144,8 @@ def _closest(
     found = measurer.keeping(designs, masks)
     misses = found.patched - found.source[:, None]
     errors = abs(misses).mean(0) + abs(misses.mean(0))
-    return int(errors.reshape(len(orders), -1).sum(1).argmin())
+    totals = errors.reshape(len(orders), -1).sum(1)
+    return int((totals <= totals.min() * (1 + _TIE)).argmax())
 
 
 def _by(worth: Floats, edges: Indices) -> Indices:

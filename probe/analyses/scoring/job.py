@@ -256,7 +256,9 @@ class ScoringJob:
             known = dict(zip(scored, verifier.verified(pairs, self._journal, advance), strict=True))
         for index in scored:
             check_finite(self.suite[index].label, chain(*known[index]))
-        self._journal.put({self._keys[index]: known[index] for index in unscored})
+        # Patching reads the journal, so it also gets what only the store has kept.
+        filed = () if verifier else (n for n in scored if not self._journal.get(self._keys[n]))
+        self._journal.put({self._keys[index]: known[index] for index in filed})
         # Return freed memory to the system, or the process would grow with each part.
         with suppress(ModuleNotFoundError):  # The packed doctor may have to do without pyarrow.
             import pyarrow
