@@ -8,11 +8,12 @@ import pandas as pd
 
 _MOST_NAMES, _LONGEST_PREFIX = 3, 60
 _SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"), (1, ""))
-# Our messages give a cause, and after a colon what to do about it.
-_REMEDY = re.compile(
-    r": (?:add|cache|choose|confirm|give|load|name|patch|run|score|sweep|use) (?:[^.]|\.(?=\S))*"
-)
-_COMMAND = re.compile(r" (?:Check with `|--[a-z]|For single paradigms, use )(?:[^.]|\.(?=\S))*\.")
+# Our messages give a cause, and then what to do about it: in a last clause, or in a sentence that
+# names a command or an option.
+_REST = r"(?:[^.]|\.(?=\S))*"
+_ORDERS = "add|cache|choose|confirm|give|load|name|patch|rerun|run|score|sweep|use"
+_REMEDY = re.compile(rf"(?:[:;]|, so) (?:to \w+ \w+, )?(?:{_ORDERS}) {_REST}")
+_COMMAND = re.compile(rf"(?<=\.) {_REST}(?:`pairprobe|run pairprobe|--[a-z]|Curves\.plot){_REST}\.")
 
 
 def layers_text(layers: Sequence[int]) -> str:
@@ -51,7 +52,7 @@ def model_text(model: Mapping[str, Any]) -> str:
 
 def for_readers(message: str) -> str:
     """Leave out what a message tells its user to do, which the reader of a report cannot."""
-    return _REMEDY.sub("", _COMMAND.sub("", message))
+    return _COMMAND.sub("", _REMEDY.sub("", message))
 
 
 def quoted(text: str) -> str:

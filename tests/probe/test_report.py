@@ -147,6 +147,11 @@ def test_terms_are_defined_where_they_are_used(page):
             "It is low on a.",
         ),
         ("It is 0.5, but d: cache the twin. It is e.", "It is 0.5, but d. It is e."),
+        (
+            "It is a, since b; to add one, rerun `pairprobe score --cache` there.",
+            "It is a, since b.",
+        ),
+        ("It is a. For new ones, rerun `pairprobe score --cache`. It is b.", "It is a. It is b."),
         ("These are not the intact model's scores: it ran without head 3.4.", None),
     ],
 )
