@@ -1,7 +1,7 @@
 """Write layers, names and numbers as they should appear in a sentence or a table."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -27,6 +27,11 @@ def span_text(layers: Sequence[int]) -> str:
     if len(layers) > 2 and layers[-1] - layers[0] + 1 == len(layers):
         return f"{layers[0]} to {layers[-1]}"
     return ", ".join(map(str, layers))
+
+
+def range_text(counts: Collection[int]) -> str:
+    """Write the least and the most of some counts, as in "20 to 1,000", or one if all agree."""
+    return " to ".join(f"{own:,}" for own in sorted({min(counts), max(counts)}))
 
 
 def names_text(names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from probe.analyses.patching.maps import EffectMap, caution, leading_maps
 from probe.analyses.patching.section import plain_route
 from probe.analyses.probing.verdict_names import DECODABLE, ENCODED, REVERSED, WITHHELD
 from probe.analyses.probing.wording import described
-from probe.core.phrases import layers_text, names_text
+from probe.core.phrases import layers_text, names_text, range_text
 from probe.core.presenting import Paradigm
 from probe.reporting.answers import CHANCE, answers
 from probe.storage.run import Run
@@ -148,15 +148,11 @@ def _sizes(probed: pd.DataFrame, patched: list[EffectMap], probes: Any) -> Itera
     parts = []
     if len(probed):
         rows = _of(probes.frame, probed["suite"].iloc[0], [*probed["scope_name"]], "scope_name")
-        parts.append(f"{_range([*rows['pairs']])} were used to find the layers")
+        parts.append(f"{range_text(rows['pairs'])} were used to find the layers")
     if patched:
-        parts.append(f"{_range([own.pairs for own in patched])} were used to find the words")
+        parts.append(f"{range_text([own.pairs for own in patched])} were used to find the words")
     if parts:
         yield f"Of each paradigm's pairs, {', and '.join(parts)}."
-
-
-def _range(counts: list[int]) -> str:
-    return " to ".join(f"{own:,}" for own in sorted({min(counts), max(counts)}))
 
 
 def _from(layers: list[int]) -> str:

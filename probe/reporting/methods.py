@@ -7,7 +7,7 @@ import pandas as pd
 
 from paradigms.benchmarks.catalogue import BENCHMARKS
 from paradigms.generating import is_built_in
-from probe.core.phrases import quoted
+from probe.core.phrases import quoted, range_text
 from probe.storage.run import Run
 
 _USES = dict.fromkeys(("score", "surprisal"), "The model scored")
@@ -64,12 +64,11 @@ def _data(run: Run) -> Iterator[str]:
     yield f"The data were {', and '.join(parts)}."
     for name, result in run.results.items():
         if (counts := _pairs_by_paradigm(name, result.frame)) is not None and len(counts):
-            each = " to ".join(f"{own:,}" for own in sorted({counts.min(), counts.max()}))
             seed = result.provenance["settings"].get("seed")
             yield (
                 f"{_USES.get(name, f'The analysis {name} used')} {counts.sum():,} "
                 f"{'items' if name == 'surprisal' else 'pairs'}"
-                + f", {each} from each of {len(counts)} paradigms" * (len(counts) > 1)
+                + f", {range_text(counts)} from each of {len(counts)} paradigms" * (len(counts) > 1)
                 + f" (seed {seed})" * (seed is not None)
                 + "."
             )

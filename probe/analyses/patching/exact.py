@@ -64,10 +64,10 @@ def patch_exactly(
         only: For each run, the indices of the patches to apply. The others get a change of 0.
     """
     changes = torch.zeros(len(runs.runs), len(patches), dtype=torch.float64)
-    jobs = []
+    jobs, gaps = [], runs.source_metrics - runs.base_metrics
     for job in _jobs(runs, patches, only):
         if along is None and _becomes_the_source(runs.runs[job.run], job.moves):
-            changes[job.run, job.patches] = (runs.source_metrics - runs.base_metrics)[job.run]
+            changes[job.run, job.patches] = gaps[job.run]
         else:
             jobs.append(job)
     for batch in _batches(runs, jobs):
@@ -146,11 +146,11 @@ def _batches(runs: Unpatched, jobs: Sequence[_Job]) -> Iterator[Sequence[_Job]]:
         return len(runs.runs[job.run].base) - job.first * runs.branching
 
     def divided(some: list[_Job]) -> Iterator[Sequence[_Job]]:
+        some.sort(key=length)
         if not runs.branching:
-            some.sort(key=length)
             return chunks(some, math.ceil(len(some) / math.ceil(len(some) / runs.size)))
+        # Branches need no padding, so each batch gets some of every length.
         passes = math.ceil(len(some) / runs.fitting(math.ceil(fmean(map(length, some)))))
-        some.sort(key=length)  # Branches need no padding, so each batch gets some of every length.
         return (some[start::passes] for start in range(passes))
 
     waiting: list[_Job] = []

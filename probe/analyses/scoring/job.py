@@ -16,7 +16,7 @@ from activations.objectives.sentences import Advance
 from activations.store.layout import part_path
 from activations.store.reader import stored_log_probs
 from activations.store.writing import BackgroundWriter
-from activations.tokens.alignment import Alignment, align
+from activations.tokens.alignment import align
 from activations.tokens.queries import Procedure, Query
 from activations.tokens.tokenizer import Sentence
 from paradigms.errors import OptionError, warn, whole_number
@@ -50,7 +50,7 @@ from probe.analyses.scoring.tables import (
     judged,
     no_such_region,
 )
-from probe.analyses.scoring.token_table import PairLogProbs, has_region, raw_tables
+from probe.analyses.scoring.token_table import Measured, PairLogProbs, has_region, raw_tables
 from probe.analyses.scoring.unigrams import UnigramSource, unigrams_for
 from probe.core.progress import progress_bar
 from probe.core.results import provenance
@@ -59,7 +59,6 @@ from probe.storage.journal import Journal
 
 # What the provenance keeps of each published benchmark.
 _BENCHMARK_FIELDS = ("citation", "paradigms", "human_accuracy", "human_by_paradigm")
-Measured = tuple[Alignment, PairLogProbs]
 
 
 class ScoringJob:

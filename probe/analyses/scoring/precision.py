@@ -18,10 +18,9 @@ from activations.network.rounding import Format
 from activations.network.shortcuts import FAULTS
 from activations.objectives.base import NeuralObjective, Objective
 from activations.objectives.sentences import Advance
-from activations.tokens.alignment import Alignment
 from paradigms.errors import ModelError, OptionError, one_of, warn
 from probe.analyses.scoring.asking import Asked, answers, is_finite
-from probe.analyses.scoring.token_table import PairLogProbs
+from probe.analyses.scoring.token_table import Measured, PairLogProbs
 from probe.core.statistics.arrays import Floats
 from probe.storage.journal import Journal
 
@@ -37,7 +36,7 @@ _FEWEST_PAIRS, _MOST_IN_DOUBT = 128, 0.4
 HALF_SAMPLE = 64
 
 # Gives the margins of some pairs, from their tokens' log-probabilities.
-Margins = Callable[[Sequence[tuple[Alignment, PairLogProbs]]], Floats]
+Margins = Callable[[Sequence[Measured]], Floats]
 
 
 class Verifier:

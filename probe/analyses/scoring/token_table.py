@@ -21,13 +21,14 @@ from probe.core.statistics.units import unit_texts
 
 # The token log-probabilities of the good sentence, then of the bad one.
 PairLogProbs = Sequence[Sequence[float]]
+Measured = tuple[Alignment, PairLogProbs]
 
 _FLAGS = ["unknown_good", "unknown_bad", "indistinguishable"]
 _NUMBERS = ["position", "token_id", "start", "end"]
 
 
 def raw_tables(
-    suite: Suite, measured: Iterable[tuple[Alignment, PairLogProbs]], *, eos_id: int | None
+    suite: Suite, measured: Iterable[Measured], *, eos_id: int | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Build the table of pairs, still without scores, and the table of tokens.
 
