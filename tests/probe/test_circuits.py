@@ -181,6 +181,9 @@ def test_a_circuit_is_saved_tested_elsewhere_and_knocked_out(paper, solved, tmp_
     again = probe.circuit(paper, paper_model.mirrors("renamed"), given=path)
     assert again.summary[["pairs", "edges"]].to_numpy().tolist() == [[36, 6]]
     assert again.summary["effect"].item() == pytest.approx(1, abs=1e-4) and again.plot_graph()
+    brief = probe.circuit(paper, paper_model.mirrors("renamed"), given=path, sizes=2)
+    top = brief.frame.query("chosen == 'top'")
+    assert list(top["edges"]) == [2, 6] and top["effect"].iloc[-1] == again.summary["effect"].item()
 
     for edges, left in ((6, 0), (2, 0.5)):
         for ablation in ("zero", "mean"):

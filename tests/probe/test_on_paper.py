@@ -129,6 +129,20 @@ def test_the_faithfulness_curve(model, suite):
     assert set(top["pairs"]) == {36} and found.ranking.per_pair["pair_id"].nunique() == 36
 
 
+def test_heads_that_were_chosen_elsewhere(model, suite, tmp_path):
+    for heads in (["1.0", "0.0"], {1: 0}, "0.1, 1.1"):
+        found = probe.faithfulness(model, suite, heads=heads, out=tmp_path)
+    stored = probe.open_run(tmp_path).faithfulness
+    top = stored.frame.query("chosen == 'top'").set_index("added")
+    close(top["effect"][["head 0.0, head 1.0", "head 1.0"]], [0.875, 0.5])
+    assert len(top) == 3 and top["effect"]["head 0.1, head 1.1"] < 0.5
+    assert set(top["pairs"]) == {len(suite)} and found.ranking is None
+    whole = probe.faithfulness(model, suite, heads="1.0, 1.1", layers=1).frame
+    close(whole["effect"].iloc[1], whole["effect"].iloc[0])  # No other heads can be drawn.
+    page = probe.open_run(tmp_path).write_report(progress=False).read_text(encoding="utf-8")
+    assert "on every pair: head 0.0, head 1.0." in page and stored.plot().axes[0].has_data()
+
+
 def test_overlap(model, suite):
     both = probe.Suite([*suite[:20], *paper_model.mirrors("other")[20:40]])
     effects = probe.patch(model, both, sites="head", regions="all")
@@ -228,6 +242,9 @@ def test_a_run_folder_keeps_resumes_and_reports_them(model, suite, tmp_path, mon
         ("patch", {"metric": lambda p: p.good.sum(-1), "method": "attribution"}, "no gradient"),
         ("faithfulness", {"sites": "resid"}, "not a component"),
         ("faithfulness", {"k": 5}, "4 components"),
+        ("faithfulness", {"heads": "1.2"}, "no head 1.2 .* from 0.0 to 1.1"),
+        ("faithfulness", {"heads": "1.0", "k": 1}, "nothing is ranked"),
+        ("faithfulness", {"heads": "1.0", "sites": "mlp"}, "nothing is ranked"),
         ("faithfulness", {"held_out": 20}, "between 0 and 1"),
         ("interchange", {"directions": "pca"}, "Unknown fit"),
         ("interchange", {"regions": "all"}, "last token"),

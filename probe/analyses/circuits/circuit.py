@@ -68,7 +68,8 @@ def circuit(
             and needs 40 pairs or more for a finding.
         edges: The size of the circuit. The default is the smallest size on the curve that restores
             80% of the gap.
-        sizes: Numbers of edges at which to measure the curve, besides the usual ones.
+        sizes: Numbers of edges at which to measure the curve, besides the usual ones. For a
+            `given` circuit they replace the usual ones, which saves most of the time.
         steps: The number of points between the two inputs at which EAP-IG (Hanna et al. 2024) takes
             gradients, to estimate every edge's effect.
         exact: How many of the leading edges are patched exactly, and ranked again.

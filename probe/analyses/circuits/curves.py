@@ -21,10 +21,10 @@ _DRAWS = 4
 _HOW = pd.Series({"direction": "denoising", "metric": "built in"})
 
 
-def sizes_of(graph: Graph, more: Iterable[int], most: int) -> list[int]:
-    """List the sizes of a curve, from no edges to the `most` that are ranked."""
-    usual = (int(share * len(graph)) for share in _SHARES)
-    return sorted({most, *(size for size in (*usual, *more) if size <= most)})
+def sizes_of(graph: Graph, more: Iterable[int], most: int, *, usual: bool) -> list[int]:
+    """List the sizes of a curve, up to the `most` that are ranked, with the `usual` ones or not."""
+    shares = (int(share * len(graph)) for share in _SHARES if usual)
+    return sorted({most, *(size for size in (*shares, *more) if size <= most)})
 
 
 def mask_of(graph: Graph, edges: Indices) -> EdgeMask:

@@ -78,7 +78,8 @@ class ParadigmJob:
         self._ranked = self._apart([designs[n] for n in train])
         self.testing = Testing(self._apart([designs[n] for n in test]), options.seed)
         most = len(options.given.edges) if options.given else len(graph)
-        self._sizes = sizes_of(graph, [*options.sizes, options.edges or 0], most)
+        usual = not (options.given and options.sizes)
+        self._sizes = sizes_of(graph, [*options.sizes, options.edges or most], most, usual=usual)
         self.panel: dict[str, Any] = {"suite": pairs[0].suite, "paradigm": pairs[0].paradigm}
         self.panel |= {"design": designs[0].name, "ranking": options.ranking}
         self.panel |= {"sample": Suite(pairs).fingerprint, "seed": options.seed}

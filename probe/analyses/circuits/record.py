@@ -18,7 +18,13 @@ RECORD = Analysis(
         Option(
             "edges", int, "The size of the circuit. By default it is the least that restores 80%."
         ),
-        Option("sizes", int, "Measure the curve at so many edges too.", many=True, flags="--size"),
+        Option(
+            "sizes",
+            int,
+            "Measure the curve at so many edges too, or with --given at no other size.",
+            many=True,
+            flags="--size",
+        ),
         Option("steps", int, "The number of steps that EAP-IG takes.", STEPS),
         Option("exact", int, "Patch so many of the leading edges exactly.", EXACT),
         Option(

@@ -7,3 +7,5 @@ PANEL = ["suite", "paradigm", "design", "direction", "intervention", "metric", "
 PANEL += ["among", "sample", "held_out", "seed"]
 KEY = [*PANEL, "chosen", "k"]
 COLUMNS = [*KEY, *EFFECT_COLUMNS, "added", "components", "shifted_pairs"]
+# The `method` of a curve whose heads were named by the user, and not ranked.
+GIVEN = "given"

@@ -1,24 +1,20 @@
 """Measure how much of a contrast the strongest components restore when patched together."""
 
-import random
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-import numpy as np
-import pandas as pd
-
 from activations.models.model import Model
 from activations.network.turns import in_turn
-from activations.sites import Point, Site
+from activations.sites import Site
 from paradigms.errors import OptionError, whole_number
-from paradigms.fingerprints import fingerprint
 from paradigms.regions import ALL
 from paradigms.suite import Suite
-from probe.analyses.components.units import Named
-from probe.analyses.faithfulness.columns import COLUMNS, PANEL
+from probe.analyses.components.units import Named, read_units
+from probe.analyses.faithfulness.columns import COLUMNS
+from probe.analyses.faithfulness.curves import curve, named, ranked
 from probe.analyses.faithfulness.result import Faithfulness
-from probe.analyses.patching.design import Cell, Design, DesignName
-from probe.analyses.patching.holding_out import HeldOut, Row, hold_out, tabulate
+from probe.analyses.patching.design import Cell, DesignName
+from probe.analyses.patching.holding_out import all_held_out, hold_out, tabulate
 from probe.analyses.patching.job import PatchingJob
 from probe.analyses.patching.metrics import OwnMetric
 from probe.analyses.patching.options import (
@@ -27,9 +23,7 @@ from probe.analyses.patching.options import (
     Mode,
     Options,
 )
-from probe.analyses.patching.summary import component_names, effect_table
 from probe.core.results import provenance
-from probe.core.statistics.units import units_of
 from probe.storage.journal import Journal
 from probe.storage.saving import Out, run_and_save
 
@@ -42,6 +36,7 @@ def faithfulness(
     sites: Site | Iterable[Site] | None = None,
     layers: int | Iterable[int] | None = None,
     neurons: Named | None = None,
+    heads: Named | None = None,
     k: int | Iterable[int] | None = None,
     held_out: float = 0.5,
     method: Method = "attribution",
@@ -70,6 +65,8 @@ def faithfulness(
         layers: The layers to take components from. The default is all of them.
         neurons: The neurons to use as components. Give them by layer, as in `{3: [17, 250]}`, or as
             a list in which neuron 250 of layer 3 is `(3, 250)` or the text "3.250".
+        heads: Heads that you chose on other pairs, given like `neurons`. Nothing is then ranked:
+            these heads are patched together on every pair, beside as many random ones of `layers`.
         k: The numbers of components to patch together. The default is 1, 2, 4 and so on, up to all
             of them.
         held_out: The share of each paradigm's pairs that is kept out of the ranking, to test on.
@@ -107,26 +104,51 @@ def faithfulness(
             "'mlp' or 'neuron'."
         )
     job.plan.require_work()
-    paradigms = job.plan.paradigms
-    sizes = _sizes(k, len(job.places.cells(paradigms[0])))
-    splits = [hold_out([d.pair for d in own], held_out, options.seed) for own in paradigms]
-    first = job.of([[own[n] for n in s.train] for own, s in zip(paradigms, splits, strict=True)])
-    shared = {"sites": ", ".join(job.places.sites), "held_out": held_out, "seed": options.seed}
+    paradigms, seed = job.plan.paradigms, options.seed
+    if heads is None:
+        sizes = _sizes(k, len(job.places.cells(paradigms[0])))
+        splits = [hold_out([d.pair for d in own], held_out, seed) for own in paradigms]
+    else:
+        if (job.places.sites, k, held_out, method) != (["head"], None, 0.5, "attribution"):
+            raise OptionError(
+                "The heads that you name are patched together on every pair, and nothing is "
+                "ranked: leave out `sites`, `neurons`, `k`, `held_out` and `method`."
+            )
+        given = _given(heads, job.places.cells(paradigms[0]))
+        sizes, held_out = [len(given)], 1.0
+        splits = [all_held_out([d.pair for d in own]) for own in paradigms]
+    shared = {"sites": ", ".join(job.places.sites), "held_out": held_out, "seed": seed}
 
     def run(journal: Journal) -> Faithfulness:
-        ranking = first.run(journal, progress=progress)
+        if heads is None:
+            trained = [[own[n] for n in s.train] for own, s in zip(paradigms, splits, strict=True)]
+            ranking = job.of(trained).run(journal, progress=progress)
+            orders = [ranked(ranking.frame, own) for own in paradigms]
+        else:
+            ranking, orders = None, [named(job, given, own) for own in paradigms]
         steps = [
-            partial(_curve, job, ranking.frame, designs, split, sizes)
-            for designs, split in zip(paradigms, splits, strict=True)
+            partial(curve, job, *own, sizes) for own in zip(orders, paradigms, splits, strict=True)
         ]
         rows = tabulate("Curves", steps, journal, progress)
+        settings = options.settings | shared | {"method": rows["method"].iloc[0]}
         return Faithfulness(
             frame=rows.assign(**shared).reindex(columns=COLUMNS),
             ranking=ranking,
-            provenance=provenance(model.provenance, job.suite, **options.settings | shared),
+            provenance=provenance(model.provenance, job.suite, **settings),
         )
 
     return run_and_save(run, "faithfulness", model, job.suite, out, overwrite, progress)
+
+
+def _given(heads: Named, cells: Sequence[Cell]) -> list[Cell]:
+    """Find the heads that the user named among the `cells` that can be patched."""
+    known = {(cell.point.layer, cell.unit): cell for cell in cells}
+    for layer, head in (own for own in read_units(heads, "head") if own not in known):
+        raise OptionError(
+            f"There is no head {layer}.{head} in the layers being patched, whose heads run from "
+            f"{cells[0].point.layer}.0 to {cells[-1].point.layer}.{cells[-1].unit}."
+        )
+    return [known[own] for own in read_units(heads, "head")]
 
 
 def _sizes(k: int | Iterable[int] | None, count: int) -> list[int]:
@@ -137,47 +159,3 @@ def _sizes(k: int | Iterable[int] | None, count: int) -> list[int]:
     if not sizes or max(sizes) > count:
         raise OptionError(f"There are {count} components: give values of k from 1 to {count}.")
     return sorted(sizes)
-
-
-def _curve(
-    job: PatchingJob,
-    effects: pd.DataFrame,
-    paradigm: Sequence[Design],
-    split: HeldOut,
-    sizes: list[int],
-    journal: Journal,
-) -> list[Row]:
-    """Patch a paradigm's top components together on its held-out pairs, and random ones likewise.
-
-    `effects` has the single effects on the training pairs, which rank the components. `sizes` has
-    the numbers of components to patch, and each gives one row for "top" and one for "random".
-    """
-    designs = job.prepared([paradigm[index] for index in split.test])
-    own = effects.groupby(["suite", "paradigm"]).get_group(designs[0].pair.key[:2])
-    ranked = own.sort_values("restored", ascending=False, kind="stable")
-    units = ranked["head"].fillna(ranked["neuron"])
-    cells = [
-        Cell(Point(site, int(layer)), None if pd.isna(unit) else int(unit), ALL)
-        for site, layer, unit in zip(ranked["site"], ranked["layer"], units, strict=True)
-    ]
-    measurer, rng = job.measurer(designs, journal), random.Random(job.options.seed)
-    values = np.empty((len(designs), 2 + 2 * len(sizes)))
-    for unit in np.unique(split.units):
-        rows, drawn = np.flatnonzero(split.units == unit), rng.sample(cells, len(cells))
-        patches = [tuple(order[:size]) for order in (cells, drawn) for size in sizes]
-        found = measurer.measure([designs[row] for row in rows.tolist()], patches)
-        values[rows] = [[own.base, own.source, *own.patched] for own in found]
-    tested = units_of([design.pair for design in designs])
-    table = effect_table(values[:, 0], values[:, 1], values[:, 2:], tested, how=ranked.iloc[0])
-    names = component_names(ranked)
-    added = [", ".join(names[start:stop]) for start, stop in zip([0, *sizes], sizes, strict=False)]
-    table = table.assign(
-        **ranked.filter(PANEL).iloc[0],
-        chosen=["top"] * len(sizes) + ["random"] * len(sizes),
-        k=sizes * 2,
-        added=added + [None] * len(sizes),
-        components=len(cells),
-        shifted_pairs=sum(design.shifted for design in designs),
-        among=fingerprint(sorted(cells)),
-    )
-    return [dict(row) for _, row in table.iterrows()]

@@ -14,6 +14,13 @@ RECORD = Analysis(
         shared.SITES._replace(help="The kind of component. The default is head."),
         shared.LAYERS,
         NEURONS,
+        Option(
+            "heads",
+            str,
+            "Test this head, as in 3.4, with the others that you name. Nothing is then ranked.",
+            many=True,
+            flags="--head",
+        ),
         shared.HELD_OUT._replace(default=0.5),
         METHOD._replace(default="attribution", help="How the components are ranked."),
         DESIGN,

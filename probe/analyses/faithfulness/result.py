@@ -16,8 +16,9 @@ class Faithfulness(Result):
             bound its 95% interval. `added` names the components that joined since the previous `k`.
             `shifted_pairs` counts the pairs whose tokens stand at different positions in the two
             inputs, where a patch may restore only those positions.
-        ranking: The effects of single components, by which they were ranked. It is None in a result
-            read from a run folder, which keeps them among its `effects`.
+        ranking: The effects of single components, by which they were ranked. It is None if you
+            named the heads, and in a result read from a run folder, which keeps those effects
+            among its `effects`.
         provenance: The model, data, settings and library versions behind the result.
 
     Example:

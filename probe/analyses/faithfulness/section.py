@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from probe.analyses.faithfulness.columns import PANEL
+from probe.analyses.faithfulness.columns import GIVEN, PANEL
 from probe.analyses.faithfulness.result import Faithfulness
 from probe.analyses.patching.columns import NATS
 from probe.core.presenting import Presenter
@@ -17,13 +17,17 @@ class FaithfulnessPresenter(Presenter[Faithfulness]):
     explanation = (
         "Components were ranked on some pairs, and the top k were patched together on the others, "
         "exactly. A curve that rises well before that of k random components has found a small set "
-        "that carries the contrast."
+        "that carries the contrast. Heads that were named beforehand are patched on all the pairs."
     )
     apart_by = PANEL
     tabulated = False
 
     def methods(self) -> Iterator[str]:
-        yield "Components were ranked on some pairs, and patched together on the others."
+        rows = self.result.frame.query("chosen == 'top'")
+        if (rows["method"] != GIVEN).any():
+            yield "Components were ranked on some pairs, and patched together on the others."
+        for heads in rows.query(f"method == '{GIVEN}'")["added"].unique():
+            yield f"These heads were named beforehand, and patched together on every pair: {heads}."
 
     def _summary_of(self, part: Faithfulness) -> pd.DataFrame:
-        return part._digest().join(part.frame[["design", *NATS]])
+        return part._digest().join(part.frame[["design", *NATS, "added"]])

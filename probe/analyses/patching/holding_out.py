@@ -46,6 +46,13 @@ class HeldOut(NamedTuple):
     units: Indices
 
 
+def all_held_out(pairs: Sequence[Pair]) -> HeldOut:
+    """Set every pair aside, to test something that was chosen on other pairs."""
+    others = mirrors(pairs)
+    units = linked([replace(pair, mirror=others.get(pair.pair_id, pair).pair_id) for pair in pairs])
+    return HeldOut([], list(range(len(pairs))), units)
+
+
 def hold_out(pairs: Sequence[Pair], share: float, seed: int) -> HeldOut:
     """Set aside about `share` of the pairs for testing, chosen at random.
 
@@ -54,8 +61,7 @@ def hold_out(pairs: Sequence[Pair], share: float, seed: int) -> HeldOut:
     """
     if not isinstance(share, Real) or not 0 < share < 1:
         raise OptionError(f"`held_out` is a share of the pairs between 0 and 1, not {share!r}.")
-    others = mirrors(pairs)
-    units = linked([replace(pair, mirror=others.get(pair.pair_id, pair).pair_id) for pair in pairs])
+    units = all_held_out(pairs).units
     if (count := len(set(units))) < 4:
         raise DataError(
             f"{pairs[0].paradigm} has {count} usable pairs, counting mirrors as one, and at least "

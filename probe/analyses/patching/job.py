@@ -87,6 +87,17 @@ class PatchingJob:
             self._model, journal, along=self._along, metric=self.options.metric, means=means
         )
 
+    def settings(self, design: Design) -> dict[str, str | None]:
+        """Give the columns that say how the paradigm of this pair is patched."""
+        return {
+            "design": design.name,
+            "direction": self.options.mode,
+            "intervention": self.options.intervention,
+            "metric": metric_name(self.options.metric, design),
+            "method": self.options.method,
+            "along": self._along and self._along.fingerprint,
+        }
+
     def work(self, journal: Journal) -> float:
         """Estimate how many tokens must go through the model, for work not in the journal."""
         return sum(
@@ -132,16 +143,8 @@ class PatchingJob:
         self, designs: Sequence[Design], journal: Journal, advance: Advance
     ) -> Iterator[pd.DataFrame]:
         """Patch one paradigm, and yield its rows of `Effects.per_pair`, one per pair and cell."""
-        options, name = self.options, designs[0].name
-        shared = {
-            "design": name,
-            "direction": options.mode,
-            "intervention": options.intervention,
-            "metric": metric_name(options.metric, designs[0]),
-            "method": options.method,
-            "along": self._along and self._along.fingerprint,
-        }
-        in_parts = name == "pair" and options.metric is None
+        options, shared = self.options, self.settings(designs[0])
+        in_parts = designs[0].name == "pair" and options.metric is None
         pairs = [design.pair for design in designs]
         gaps = whole_gaps(self._model, pairs, journal) if in_parts else [np.nan] * len(pairs)
         sign = -1 if options.mode == "noising" else 1

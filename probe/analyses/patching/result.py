@@ -41,6 +41,12 @@ class Effects(Result):
     _drawn_by = "probe.analyses.patching.plots:draw_maps"
     _selectable = ("paradigms", "sites", "layers", "regions")
 
+    @property
+    def findings(self) -> pd.DataFrame:
+        """A row for each paradigm and site, with the `finding` that sums up its map in a phrase."""
+        columns = ["suite", "paradigm", "site", "method", "pairs", "finding"]
+        return pd.DataFrame(map(attrgetter(*columns), maps(self.frame)), columns=columns)
+
     def overlap(self, *, site: str = "head", k: int = 10) -> Overlap:
         """Count how many of their most important components each two paradigms have in common.
 
@@ -63,8 +69,7 @@ class Effects(Result):
         return Overlap(frame=frame, provenance=self.provenance)
 
     def _digest(self) -> pd.DataFrame:
-        columns = ["suite", "paradigm", "site", "method", "pairs", "finding"]
-        return pd.DataFrame(map(attrgetter(*columns), maps(self.frame)), columns=columns)
+        return self.findings
 
     def _to_draw(self) -> list[object]:
         return [maps(self.frame)]
