@@ -102,6 +102,7 @@ nav:
       - api.md
   - Findings:
       - anaphor-and-ba.md
+      - study-method.md
       - small-models.md
       - replications.md
       - performance.md

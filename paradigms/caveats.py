@@ -20,6 +20,9 @@ CAVEATS = {
         "zh_crossed": "anaphor_ziji_blocking anaphor_ziji_c_command anaphor_ziji_long_distance "
         "anaphor_ziji_subject",
     },
+    "a model that merely prefers 他 and 她 to 你, unless 你 recurs, gets every pair right": {
+        "zh_crossed": "anaphor_ziji_blocking",
+    },
 }
 
 

@@ -18,8 +18,6 @@ import pytest
 import probe
 from activations.network import rounding
 from experiments import (
-    anaphor_and_ba,
-    anaphor_and_ba_figures,
     attribution,
     causalgym,
     few_updates,
@@ -30,7 +28,6 @@ from experiments import (
     verified,
 )
 from experiments.benchmarks import arithmetic, growth, large_store, measures, weights
-from probe.workflows.grids.spec import read_spec
 from tests import tiny
 from tests.probe import paper_model
 
@@ -192,45 +189,6 @@ def test_the_suite_of_small_models(script, tmp_path, monkeypatch):
     curve = pd.read_csv("small_models_curves.csv").query("scope == 'suite'")
     assert curve["last"].item() == table["few"][small_models.HOOKED]
     assert len(list(tmp_path.glob("*.png"))) == 4
-
-
-@pytest.mark.filterwarnings("ignore:.*attribution")
-def test_the_study_of_anaphor_and_ba(script, model_folder, fresh, tmp_path, monkeypatch):
-    names = ["anaphor_gender", "anaphor_number", "ba_bei_roles"]
-    suite = probe.load_suite("zh", paradigms=names, sample=12)
-    monkeypatch.setattr(probe, "load_suite", lambda *_, **__: suite)
-    settings = dict.fromkeys(("PROBED", "RANKED"), 12) | {"SCORED": 12, "PATCHED": 2}
-    settings |= {"BENCHMARKS": {}, "UNMIRRORED": []}
-    for name, value in settings.items():
-        monkeypatch.setattr(anaphor_and_ba, name, value)
-    (tmp_path / "heads.csv").write_text("model,paradigm,k\nother,a,1\ntiny,stale,1\n")
-    script(anaphor_and_ba, model_folder("gpt2"), tmp_path, tmp_path, "--label", "tiny")
-    heads = pd.read_csv(tmp_path / "heads.csv")
-    assert heads.groupby("model")["paradigm"].nunique().to_dict() == {"other": 1, "tiny": 3}
-    accuracy = pd.read_csv(tmp_path / "accuracy.csv", index_col="paradigm")["accuracy"]
-    expected = {name: plain_wins(fresh("gpt2"), suite[name], alpha=0.5).mean() for name in names}
-    assert accuracy.to_dict() == pytest.approx(expected, abs=1e-3)
-    transfer = pd.read_csv(tmp_path / "transfer.csv").query("features == 'model'")
-    assert sorted(transfer["test"]) == names and set(transfer["layer"]) == {1}
-    assert (tmp_path / "anaphor_and_ba/tiny/report.html").is_file()
-
-
-def test_the_figures_of_that_study_show_its_tables(script, tmp_path):
-    tables = ROOT / "experiments/results/anaphor_and_ba"
-    script(anaphor_and_ba_figures, tables, tmp_path)
-    shown = (ROOT / "docs/figures").glob("anaphor_and_ba*")
-    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in shown}
-    effects = pd.read_csv(tables / "effects.csv")
-    panel = anaphor_and_ba_figures.patching(effects).axes[0]
-    model, paradigm = panel.get_title().split()
-    cells = effects[(effects["model"] == model) & (effects["paradigm"] == paradigm)]
-    assert list(panel.lines[0].get_ydata()) == list(cells.query("region == 'subject'")["effect"])
-
-
-def test_the_grid_for_larger_models_is_valid():
-    spec, _ = read_spec(ROOT / "experiments/anaphor_and_ba.toml")
-    assert spec.data[-1].paradigms == anaphor_and_ba.CROSSED_BA
-    assert {own.source: own.phenomena for own in spec.data[:2]} == anaphor_and_ba.BENCHMARKS
 
 
 def test_the_causalgym_replication(script, tmp_path, monkeypatch):

@@ -1,23 +1,29 @@
 """The script of the study of ba and anaphors, on tiny stand-ins."""
 
+import re
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
 
 import probe
-from experiments.study import __main__ as script, data, steps
-from experiments.study.tables import Tables
+from experiments.study import __main__ as script, data, figures, findings, report, steps
+from experiments.study.config import Config, Sizes
+from experiments.study.tables import Stored, Tables
 
 FOLDER = Path(script.__file__).parent
-FEW = ["anaphor_own_gender", "ba_particle"]
+ROOT = FOLDER.parents[1]
+TABLES, PAGE = ROOT / "experiments/results/study", ROOT / "docs/anaphor-and-ba.md"
+FEW = ["anaphor_ziji_blocking", "ba_particle"]
 
 
 def test_the_halves_share_no_sentence_and_no_subject():
-    first, second = (data.half(name, steps.Sizes().probed) for name in data.HALVES)
+    first, second = (data.half(name, Sizes().scored) for name in data.HALVES)
     assert first.paradigms == second.paradigms == probe.load_suite("zh_crossed").paradigms
     assert {s for p in first for s in p.sentences}.isdisjoint(p.sentence_good for p in second)
     one, other = (
@@ -28,27 +34,36 @@ def test_the_halves_share_no_sentence_and_no_subject():
 
 
 def test_a_pooled_phenomenon_draws_on_all_its_paradigms_and_keeps_mirrors():
-    suite = data.pooled(probe.load_suite("zh_crossed", phenomena="ba"), 20)
+    suite = data.pooled(data.spread(probe.load_suite("zh_crossed", phenomena="ba"), 20))
     ids = [pair.pair_id for pair in suite]
     assert suite.paradigms == ["ba"] and sorted(pair.mirror for pair in suite) == sorted(ids)
     assert len(ids) == 20 and len({name.partition("/")[0] for name in ids}) == 10
 
 
-def test_a_piece_is_stored_once_and_beside_other_models(tmp_path):
-    for model, value in (("1", 1), ("2", 2), ("1", 3)):
-        rows = {"table": pd.DataFrame({"value": [value]})}
-        Tables(tmp_path, model).fill("piece", rows.copy)
-    assert list(pd.read_csv(tmp_path / "table.csv")["value"]) == [1, 2]
+def test_the_placebo_for_blocking_has_no_reflexive_and_keeps_the_contrast():
+    placebo = data.unblocked(data.half("first", 8))
+    assert len(placebo) == 4
+    for good, bad in (pair.sentences for pair in placebo):
+        assert good.endswith("着别人。") and re.sub("[他她]", "你", good) == bad != good
+
+
+def test_a_piece_is_stored_once_and_beside_the_others(tmp_path):
+    def fill(piece, value):
+        Tables(tmp_path).fill(piece, {"table": pd.DataFrame({"value": [value]})}.copy)
+        return list(pd.read_csv(tmp_path / "table.csv")["value"])
+
+    assert [fill("one", 1), fill("two", 2), fill("one", 3)] == [[1], [1, 2], [1, 2]]
     (tmp_path / "done.csv").unlink()  # As if it had been stopped before its last write.
-    Tables(tmp_path, "1").fill("piece", rows.copy)
-    assert list(pd.read_csv(tmp_path / "table.csv")["value"]) == [2, 3]
+    assert fill("one", 3) == [2, 3]
 
 
-def test_a_phenomenon_s_heads_are_those_with_the_largest_mean_effect():
+def test_heads_are_ranked_by_their_mean_effect_in_one_half():
     rows = [("ba_a", 1, 0, 0.9), ("ba_b", 1, 0, -0.5), ("ba_a", 2, 3, 0.3), ("ba_b", 2, 3, 0.3)]
     rows += [("anaphor_a", 0, 1, 1.0)]
     heads = pd.DataFrame(rows, columns=["paradigm", "layer", "head", "effect"])
-    assert steps.top_heads(heads, "ba", 2) == ["2.3", "1.0"]
+    halves = pd.concat([heads.assign(suite="first"), heads.assign(suite="second", head=7)])
+    found = findings.head_effects(halves, "first", "ba")
+    assert list(found.index) == ["2.3", "1.0"] and list(found) == pytest.approx([0.3, 0.2])
 
 
 @pytest.mark.slow
@@ -63,34 +78,100 @@ def test_a_phenomenon_s_heads_are_those_with_the_largest_mean_effect():
 )
 def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypatch, capsys):
     given = tomllib.loads((FOLDER / f"{config}.toml").read_text())
-    steps.Sizes(**given.get("sizes", {}))
+    Config.read(FOLDER / f"{config}.toml")
     given["models"][label] = str(model_folder(family))
-    given["sizes"] = dict.fromkeys(["probed", "scored", "patched", "ranked"], 10)
-    given["sizes"] |= {"published": 2, "pooled": 2, "heads": 1, "draws": 2, "exact": 2}
-    given["sizes"]["circuits"] = FEW
+    given["sizes"] = dict.fromkeys(["scored", "patched", "ranked"], 10)
+    given["sizes"] |= dict.fromkeys(["published", "published_scored", "lens", "targets", "cut"], 2)
+    given["sizes"] |= {"controls": 2, "heads": 1, "draws": 2, "exact": 2}
+    given["sizes"] |= {"circuits": FEW, "knocked_out": FEW[:1]}
     (tmp_path / "tiny.toml").write_text(tomli_w.dumps(given))
-    benchmark, load = probe.load_suite("zh", paradigms="ba_negation"), probe.load_suite
-    monkeypatch.setattr(data, "PUBLISHED", {"zh": ["passive"]})
+    load = probe.load_suite
+    names = {"ba_negation": "BA", "anaphor_gender": "anaphor", "classifier_noun": "classifier"}
+    benchmark = probe.Suite(
+        replace(pair, suite="zhoblimp", paradigm=f"{name}_agreement", phenomenon=phenomenon)
+        for name, phenomenon in names.items()
+        for pair in load("zh", paradigms=name, sample=4)
+    )
+    monkeypatch.setattr(data, "PUBLISHED", {"zhoblimp": data.PUBLISHED["zhoblimp"]})
     monkeypatch.setattr(
-        probe, "load_suite", lambda s, **k: benchmark if s == "zhoblimp" else load(s, **k)
+        probe, "load_suite", lambda s, **k: load(benchmark if s == "zhoblimp" else s, **k)
     )
     monkeypatch.setattr(steps, "_half", lambda *a: data.half(*a).select(paradigms=FEW))
-    monkeypatch.setattr(steps.Steps, "_known", lambda _: FEW)  # Random weights know nothing.
-    monkeypatch.setattr(steps, "top_heads", lambda *_: ["1.0"])
+    # Random weights know nothing, so they would choose no heads.
+    monkeypatch.setattr(steps.Steps, "_sensitive", lambda _: FEW)
+    monkeypatch.setattr(steps, "head_effects", lambda *_: pd.Series({"1.0": 1}))
     paths = (str(tmp_path / name) for name in ("tiny.toml", "runs", "tables"))
     monkeypatch.setattr(sys, "argv", ["study", *paths, "--model", label])
     script.main()
-    tables, model = Tables(tmp_path / "tables", label), probe.load_model(model_folder(family))
+    tables, model = Tables(tmp_path / "tables" / label), probe.load_model(model_folder(family))
     stored = tables.read("accuracy").query("suite == 'second'").dropna(subset="paradigm")
-    expected = probe.score(model, steps._half("second", 10)).accuracy()
+    second = steps._half("second", 10)
+    expected = probe.score(model, second).accuracy()
     assert list(stored["accuracy"]) == pytest.approx(list(expected["accuracy"]), abs=1e-3)
+    with_ba = probe.score(model, probe.Suite(p for p in second if "把" in p.sentence_good))
+    side = tables.read("sides").query("suite == 'second'")
+    assert side["accuracy"].item() == pytest.approx(with_ba.accuracy()["accuracy"].item(), abs=1e-3)
     assert "encoded" not in set(tables.read("verdicts")["verdict"])
-    assert set(tables.read("gaps")["suite"]) == {"first", "second", "zh"}
-    assert set(tables.read("heads")["suite"]) == {"first"}
-    assert set(tables.read("knockouts")["suite"]) == {"second", "zh"}
-    tested = tables.read("circuits")
-    assert set(tested["suite"]) == {"second"} and len(tested) == len(FEW) ** 2
-    capsys.readouterr()
+    assert set(tables.read("maps")["suite"]) == {"first", "second", "zhoblimp"}
+    for name in ("knockouts", "cuts"):
+        assert set(tables.read(name)["suite"]) == {"second", "zhoblimp"}
+    assert list(tables.read("circuits")["suite"]) == ["second"] * len(FEW) ** 2
+    assert tables.read("transfer").value_counts("suite").to_dict() == {"second": 8, "placebo_zh": 8}
+    assert f"{label}: scores first" in capsys.readouterr().out
+    assert len(list((tmp_path / "runs/figures").iterdir())) == len(figures.FIGURES)
     monkeypatch.setattr(probe, "load_model", pytest.fail)
     script.main()
-    assert not capsys.readouterr().out
+    assert f"{label}: " not in capsys.readouterr().out
+
+
+def test_the_page_s_figures_are_those_that_the_stored_tables_give(tmp_path, capsys):
+    report.report(Config.read(FOLDER / "cpu.toml"), TABLES, tmp_path)
+    shown = set(re.findall(r"figures/(study_\w+\.png)", PAGE.read_text(encoding="utf-8")))
+    assert shown == {path.name for path in tmp_path.iterdir()}
+    assert "encoded,BERT,ba,7,7," in capsys.readouterr().out
+    stored = Stored(TABLES, ["BERT"])
+    chosen = stored("transfer").query("piece.str.endswith('anaphor') and chosen == 'top'")
+    assert list(figures.heads(stored).axes[0].lines[0].get_xdata()) == list(
+        chosen["effect"].dropna()
+    )
+
+
+@pytest.mark.parametrize("page", [PAGE, ROOT / "README.md"], ids=lambda path: path.name)
+def test_every_interval_that_a_page_quotes_is_in_the_stored_tables(page):
+    stored = []
+    for table in map(pd.read_csv, TABLES.glob("*/*.csv")):
+        for value in {"accuracy", "effect", "lost", "random_lost"} & {*table}:
+            bounds = [f"{value}_{end}" if "lost" in value else end for end in ("low", "high")]
+            stored += table.reindex(columns=[value, *bounds]).dropna().to_numpy().tolist()
+    text = " ".join(page.read_text(encoding="utf-8").replace("−", "-").split())
+    quoted = re.findall(r"(-?\d+)% \[(-?\d+), (-?\d+)\]", text)
+    assert quoted
+    for own in quoted:
+        assert (abs(100 * np.array(stored) - np.array(own, float)).max(1) < 0.51).any(), own
+
+
+def test_a_claim_is_replicated_only_if_it_holds_in_both_halves():
+    rows = [("first", "ba_a"), ("second", "ba_a"), ("first", "ba_b"), ("second", "ba_c")]
+    rows += [("zhoblimp", "ba_d"), ("first", "anaphor_a")]
+    table = pd.DataFrame(rows, columns=["suite", "paradigm"]).assign(model="one")
+    anaphor, ba = findings._halves("claim", table)
+    assert [ba[key] for key in ("both", "first", "second")] == ["ba_a", "ba_b", "ba_c"]
+    assert [(own["replicated"], own["claimed"]) for own in (anaphor, ba)] == [(0, 1), (1, 2)]
+
+
+def test_a_model_is_trained_on_the_corpus_that_is_given(tmp_path, monkeypatch, capsys):
+    (tmp_path / "corpus.txt").write_text(
+        "哥哥把书看完了。\n姐姐喜欢她自己。\n" * 200, encoding="utf-8"
+    )
+    given = {"models": {"ngram": {"arch": "ngram", "tokenizer": "char"}}, "sizes": {"scored": 2}}
+    (tmp_path / "own.toml").write_text(tomli_w.dumps(given))
+    monkeypatch.setattr(data, "published", lambda _: probe.load_suite("zh", sample=1))
+    command = ["study", *(str(tmp_path / name) for name in ("own.toml", "runs", "tables"))]
+    monkeypatch.setattr(sys, "argv", command)
+    with pytest.raises(SystemExit):
+        script.main()
+    assert "Give --corpus" in capsys.readouterr().err
+    monkeypatch.setattr(sys, "argv", [*command, "--corpus", str(tmp_path / "corpus.txt")])
+    script.main()
+    done = Tables(tmp_path / "tables/ngram").read("done")["piece"]
+    assert list(done) == [f"scores {name}" for name in (*data.HALVES, "published", "placebo")]

@@ -1,57 +1,46 @@
 """The steps of the study in one model.
 
 Heads and circuits are chosen on the first half of the words. They are tested on the second half and
-on ZhoBLiMP. Scores, verdicts, the lens and patching maps are measured on both halves alike.
+on ZhoBLiMP. Everything else is measured on both halves alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel
 
 import probe
 from experiments.study import data
+from experiments.study.config import Sizes
+from experiments.study.findings import head_effects
 from experiments.study.tables import Tables
 
 Found = Mapping[str, pd.DataFrame]
 Piece = tuple[str, Callable[[], Found]]
 
+STEPS = ["behaviour", "verdicts", "patching", "heads", "transfer", "knockouts", "circuits", "lens"]
+STEPS += ["published", "cuts"]
+_LOSSES = "suite scope group pairs intact accuracy random change_low change_high conclusion "
+_LOSSES += " ".join(f"{n} {n}_low {n}_high" for n in ("lost", "random_lost", "beyond_random"))
 _COLUMNS = {
     "accuracy": "suite phenomenon paradigm pairs accuracy low high ties",
+    "sides": "suite side pairs accuracy low high",
     "verdicts": "suite scope scope_name split verdict onset_layer decodable_layer ranked alignment "
     "placebo untrained surface",
+    "reference": "suite scope_name layer alignment alignment_low alignment_high placebo",
     "lens": "suite paradigm layer accuracy low high",
-    "gaps": "suite paradigm design base source gap_low gap_high pairs shifted_pairs",
+    "maps": "suite paradigm design base source gap_low gap_high pairs shifted_pairs finding",
     "effects": "suite paradigm layer region effect low high fixed",
-    "heads": "suite paradigm layer head effect low high",
-    "faithfulness": "suite paradigm chosen k effect low high pairs added",
+    "heads": "suite paradigm layer head effect",
+    "transfer": "suite paradigm chosen effect low high pairs added",
+    "knockouts": _LOSSES,
+    "cuts": _LOSSES,
+    "circuits": "suite paradigm circuit_paradigm pairs edges heads effect low high random left",
 }
-
-
-class Sizes(BaseModel, extra="forbid"):
-    """How much work each step does. The first six are pairs of a paradigm."""
-
-    probed: int = 48
-    scored: int = 24
-    patched: int = 40
-    published: int = 20
-    ranked: int = 40
-    pooled: int = 24  # Of a phenomenon, in a knock-out.
-    heads: int = 6  # Of a phenomenon, to knock out.
-    draws: int = 3  # Of random heads.
-    exact: int = 200  # Edges that are patched exactly.
-    edge_share: float = 0.02
-    # The last is of another phenomenon, to show what any two circuits share.
-    circuits: list[str] = [
-        "anaphor_own_gender",
-        "anaphor_own_person",
-        "ba_particle",
-        "ba_verb_object",
-        "quantifier_wulun",
-    ]
+_half = cache(data.half)
 
 
 @dataclass
@@ -68,116 +57,163 @@ class Steps:
         return self.load()
 
     def behaviour(self) -> Iterator[Piece]:
-        def work(half: str) -> Found:
-            out, suite, sample = self.runs / half, self._crossed(half), self.sizes.scored
-            scores = probe.score(self.model, suite, out=out, cache=True, score_sample=sample)
-            return _cut(accuracy=_accuracy(scores), verdicts=probe.sweep(out, out=out).verdicts)
+        """Score both halves, the published paradigms and a placebo. A side is the pairs with 把."""
 
-        return ((f"behaviour {half}", partial(work, half)) for half in data.HALVES)
+        def work(name: str, draw: Callable[[], probe.Suite]) -> Found:
+            scores = probe.score(self.model, draw(), out=self.runs / name)
+            accuracy = pd.concat([scores.accuracy("paradigm"), scores.accuracy("phenomenon")])
+            if name not in data.HALVES:
+                return _cut(accuracy=accuracy)
+            frame = scores.frame
+            frame["side"] = frame["paradigm"].where(frame["sentence_good"].str.contains("把"))
+            return _cut(accuracy=accuracy, sides=scores.accuracy("side").dropna(subset="side"))
+
+        suites: dict[str, Callable[[], probe.Suite]] = {
+            half: partial(self._crossed, half) for half in data.HALVES
+        }
+        suites["published"] = partial(data.published, self.sizes.published_scored)
+        suites["placebo"] = partial(data.unblocked, self._crossed("second"))
+        return ((f"scores {name}", partial(work, name, draw)) for name, draw in suites.items())
+
+    def verdicts(self) -> Iterator[Piece]:
+        def work(half: str) -> Found:
+            out = self.runs / half
+            probe.score(self.model, self._crossed(half), out=out, cache=True)
+            probes = probe.sweep(out, out=out)
+            across = probes.reference.query("scope == 'phenomenon'")
+            across = across.drop_duplicates(["scope_name", "layer"])
+            return _cut(verdicts=probes.verdicts, reference=across)
+
+        return ((f"verdicts {half}", partial(work, half)) for half in data.HALVES)
 
     def lens(self) -> Iterator[Piece]:
         def work(half: str) -> Found:
-            suite = self._crossed(half).sample(self.sizes.scored)
-            return _cut(lens=probe.lens(self.model, suite, out=self.runs / half).frame)
+            suite = data.pooled(data.spread(self._crossed(half), self.sizes.lens))
+            out = self.runs / f"lens-{half}"
+            return _cut(lens=probe.lens(self.model, suite, attribution=False, out=out).frame)
 
         return ((f"lens {half}", partial(work, half)) for half in data.HALVES)
 
     def patching(self) -> Iterator[Piece]:
+        """Patch the residual stream of the crossed paradigms."""
         for half in data.HALVES:
             yield from self._maps(self._crossed(half).sample(self.sizes.patched))
 
     def published(self) -> Iterator[Piece]:
-        def work() -> Found:
-            scores = probe.score(self.model, suite, out=self.runs / "published")
-            return _cut(accuracy=_accuracy(scores))
-
-        suite = data.published(self.sizes.published)
-        yield "behaviour published", work
-        yield from self._maps(suite)
+        return self._maps(data.published(self.sizes.published))
 
     def heads(self) -> Iterator[Piece]:
-        def work(suite: probe.Suite) -> Found:
-            out = self.runs / f"heads-{suite.paradigms[0]}"
-            found = probe.faithfulness(self.model, suite, k=self.sizes.heads, out=out)
-            assert found.ranking
-            return _cut(heads=found.ranking.frame.query("site == 'head'"), faithfulness=found.frame)
+        """Rank the heads by attribution. The second half shows whether the ranking replicates."""
 
-        suite = self._crossed("first").sample(self.sizes.ranked)
-        return ((f"heads {name}", partial(work, suite[name])) for name in self._known())
+        def work(suite: probe.Suite, out: Path) -> Found:
+            options: dict[str, Any] = {"sites": "head", "regions": "all", "method": "attribution"}
+            return _cut(heads=probe.patch(self.model, suite, **options, out=out).frame)
+
+        for half in data.HALVES:
+            suite = self._crossed(half).sample(self.sizes.ranked)
+            for name in self._sensitive():
+                out = self.runs / f"heads-{half}-{name}"
+                yield f"heads {half} {name}", partial(work, suite[name], out)
+
+    def transfer(self) -> Iterator[Piece]:
+        """Patch each phenomenon's heads together, in all of the second half and in placebos."""
+
+        def work(suite: probe.Suite, heads: list[str]) -> Found:
+            layers, out = {int(head.split(".")[0]) for head in heads}, self.runs / "transfer"
+            suite = suite.sample(self.sizes.patched)
+            found = probe.faithfulness(self.model, suite, heads=heads, layers=layers, out=out)
+            return _cut(transfer=found.frame)
+
+        placebos = probe.load_suite("placebo_zh", paradigms=data.PLACEBOS)
+        for name, heads in self._heads():
+            yield f"transfer {name}", partial(work, _half("second", self.sizes.scored), heads)
+            yield f"transfer placebos {name}", partial(work, placebos, heads)
 
     def knockouts(self) -> Iterator[Piece]:
-        def work(phenomenon: str, heads: list[str]) -> Found:
-            tested = [self._crossed("second"), probe.load_suite("zhoblimp")]
-            suite = probe.load_suite([data.pooled(own, self.sizes.pooled) for own in tested])
-            out, draws = self.runs / "knockouts", self.sizes.draws
-            found = probe.knockout(
-                self.model, suite, heads=heads, targets=phenomenon, draws=draws, out=out
-            )
-            return {"knockouts": found.frame.assign(heads_of=phenomenon)}
+        def work(heads: list[str]) -> Found:
+            suite = data.to_knock_out(self._crossed("second"), self.sizes)
+            return _cut(knockouts=self._without(suite, "knockouts", heads=heads))
 
-        for phenomenon in data.PHENOMENA:
-            if heads := top_heads(self.tables.read("heads"), phenomenon, self.sizes.heads):
-                yield f"knockouts {phenomenon}", partial(work, phenomenon, heads)
+        return ((f"knockouts {name}", partial(work, heads)) for name, heads in self._heads())
 
     def circuits(self) -> Iterator[Piece]:
+        """Find each circuit and store its edges. Then test it on the paradigm of every circuit."""
         first, second = (
-            _half(half, self.sizes.probed).select(paradigms=self.sizes.circuits)
+            _half(half, self.sizes.scored).select(paradigms=self.sizes.circuits)
             for half in data.HALVES
         )
 
-        @cache
-        def ranked() -> probe.Circuits:
-            suite, out = first.sample(self.sizes.ranked), self.runs / "circuits"
-            return probe.circuit(self.model, suite, exact=self.sizes.exact, out=out)
+        def rank() -> Found:
+            # Few pairs are held out here, because the second half is the test.
+            suite, out = first.sample(self.sizes.ranked + 6), self.runs / "circuits"
+            found = probe.circuit(self.model, suite, exact=self.sizes.exact, held_out=0.2, out=out)
+            row = found.summary.iloc[0]
+            size = max(1, round(self.sizes.edge_share * row["edges"] / row["share"]))
+            for name in self.sizes.circuits:
+                found.circuit(name, edges=size).save(self._circuit(name), overwrite=True)
+            return {"overlap": found.overlap(edges=size)}
 
-        def size() -> int:
-            row = ranked().summary.iloc[0]
-            return max(1, round(self.sizes.edge_share * row["edges"] / row["share"]))
+        def test(name: str) -> Found:
+            given, out = probe.load_circuit(self._circuit(name)), self.runs / f"circuit-{name}"
+            suite, size = second.sample(self.sizes.patched), len(given.edges)
+            found = probe.circuit(self.model, suite, given=given, sizes=size, out=out)
+            return _cut(circuits=found.findings)
 
-        def tested(name: str) -> Found:
-            given, out = ranked().circuit(name, edges=size()), self.runs / f"circuit-{name}"
-            suite = second.sample(self.sizes.ranked)
-            found = probe.circuit(self.model, suite, given=given, edges=size(), out=out)
-            edges = pd.DataFrame({"paradigm": name, "edge": given.edges})
-            return {"circuits": found.findings, "edges": edges}
+        yield "circuits", rank
+        yield from ((f"circuit {name}", partial(test, name)) for name in self.sizes.circuits)
 
-        yield "circuits overlap", lambda: {"overlap": ranked().overlap(edges=size())}
-        yield from ((f"circuit {name}", partial(tested, name)) for name in self.sizes.circuits)
+    def cuts(self) -> Iterator[Piece]:
+        """Knock out the edges of some circuits."""
+
+        def work(name: str) -> Found:
+            suite = data.to_cut(self._crossed("second")[name], self.sizes)
+            return _cut(cuts=self._without(suite, f"cuts-{name}", circuit=self._circuit(name)))
+
+        return ((f"cuts {name}", partial(work, name)) for name in self.sizes.knocked_out)
 
     def _crossed(self, half: str) -> probe.Suite:
-        return _half(half, self.sizes.probed).select(phenomena=data.PHENOMENA)
+        return _half(half, self.sizes.scored).select(phenomena=data.PHENOMENA)
 
-    def _known(self) -> list[str]:
-        """Name the paradigms whose good inputs the model clearly prefers, in the first half."""
-        gaps = self.tables.read("gaps")
-        return list(gaps.query("suite == 'first' and gap_low > 0")["paradigm"])
+    def _circuit(self, name: str) -> Path:
+        return self.tables.folder / f"{name}.json"
+
+    def _sensitive(self) -> list[str]:
+        """Name the paradigms in whose first half the cue clearly moves the model the right way."""
+        return list(self.tables.read("maps").query("suite == 'first' and gap_low > 0")["paradigm"])
+
+    def _heads(self) -> Iterator[tuple[str, list[str]]]:
+        """Give each phenomenon with the heads that its first half chose."""
+        rows = self.tables.read("heads")
+        for name in data.PHENOMENA if len(rows) else ():
+            if heads := list(head_effects(rows, "first", name).index[: self.sizes.heads]):
+                yield name, heads
+
+    def _without(self, suite: probe.Suite, folder: str, **parts: Any) -> pd.DataFrame:
+        """Knock out the parts. Give a row for each `group` of pairs that allows a conclusion."""
+        studied = [*data.PHENOMENA, *data.PUBLISHED["zhoblimp"]]
+        parts["targets"] = {pair.paradigm for pair in suite if pair.phenomenon in studied}
+        draws, out = self.sizes.draws, self.runs / folder
+        found = probe.knockout(self.model, suite, **parts, draws=draws, out=out)
+        tables = {
+            "paradigm": found.frame.query("role == 'target' and conclusion != 'too few pairs'"),
+            "phenomenon": found.together("phenomenon"),
+            "role": found.together("role").query("role == 'control'"),
+        }
+        return pd.concat(rows.assign(scope=by, group=rows[by]) for by, rows in tables.items())
 
     def _maps(self, suite: probe.Suite) -> Iterator[Piece]:
         def work(own: probe.Suite, out: Path) -> Found:
-            cells = probe.patch(self.model, own, out=out).frame
-            whole = cells.query("layer == 0 and region == 'all'")
-            return _cut(gaps=whole, effects=cells.dropna(subset="effect"))
+            # A masked model makes its choice at the target, so its other regions are spared.
+            brief = self.model.kind == "masked" and own[0].suite in data.HALVES
+            regions = [*own[0].cue, str(own[0].target)] if brief else None
+            found = probe.patch(self.model, own, regions=regions, out=out)
+            whole = found.frame.query("layer == 0 and region == 'all'")
+            whole = whole.assign(finding="; ".join(found.findings["finding"]))
+            return _cut(maps=whole, effects=found.frame.query("region != 'all' and effect.notna()"))
 
         for (owner, name), indices in suite.groups("paradigm").items():
             out = self.runs / f"patching-{owner}-{name}"
             yield f"patching {owner} {name}", partial(work, suite.take(indices), out)
-
-
-STEPS = ["behaviour", "lens", "patching", "heads", "knockouts", "circuits", "published"]
-_half = cache(data.half)
-
-
-def top_heads(heads: pd.DataFrame, phenomenon: str, count: int) -> list[str]:
-    """Name the heads with the largest mean effect over a phenomenon's paradigms."""
-    if heads.empty:
-        return []
-    own = heads[heads["paradigm"].str.startswith(f"{phenomenon}_")]
-    best = own.groupby(["layer", "head"])["effect"].mean().dropna().nlargest(count)
-    return [f"{layer:.0f}.{head:.0f}" for layer, head in best.index]
-
-
-def _accuracy(scores: probe.Scores) -> pd.DataFrame:
-    return pd.concat([scores.accuracy("paradigm"), scores.accuracy("phenomenon")])
 
 
 def _cut(**tables: pd.DataFrame) -> Found:

@@ -1,5 +1,7 @@
 """Scoring without some parts: against plain transformers, on paper, and apart from the intact."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +160,23 @@ def test_the_paper_model_loses_a_heads_gain_and_more_than_at_random():
     found = probe.knockout(model, both, heads="1.0", targets="gender", draws=2)
     assert found.frame["role"].tolist() == ["target", "control"]
     assert "not specific to its target: twin loses" in found.cautions[0]
+
+
+def test_paradigms_that_are_too_small_alone_give_a_conclusion_together(tmp_path):
+    model = paper_model.build()
+    parts = [paper_model.mirrors(name)[12 * n : 12 * n + 12] for n, name in enumerate("abc")]
+    suite = probe.Suite(replace(pair, phenomenon="all") for own in parts for pair in own)
+    for head in ("1.0", "1.1"):
+        found = probe.knockout(model, suite, heads=head, targets="a", draws=2, out=tmp_path)
+    assert set(found.frame["conclusion"]) == {"too few pairs"}
+    stored = probe.open_run(tmp_path).knockouts
+    whole = stored.together().set_index("without").sort_index()
+    assert list(whole["lost"]) == pytest.approx([0.5, 0], abs=1e-4) and set(whole["pairs"]) == {36}
+    assert list(whole["conclusion"]) == ["needed", "hardly any loss"]
+    roles = found.together("role").set_index("role")
+    assert roles["pairs"].to_dict() == {"target": 12, "control": 24}
+    with pytest.raises(probe.PairprobeError, match="phenomenon, role"):
+        found.together("suite")
 
 
 @pytest.mark.parametrize(

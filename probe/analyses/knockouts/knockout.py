@@ -16,14 +16,14 @@ from paradigms.suite import Suite
 from probe.analyses.components.circuit import as_circuit
 from probe.analyses.components.removal import CircuitSource, Directions, ablator
 from probe.analyses.components.units import Named
-from probe.analyses.knockouts.losses import losses
+from probe.analyses.knockouts.losses import loss_table
 from probe.analyses.knockouts.record import DRAWS
 from probe.analyses.knockouts.result import Knockouts
 from probe.analyses.scoring.linking import ALPHA, Linking
 from probe.analyses.scoring.sums import Sums
 from probe.core.progress import progress_bar
 from probe.core.results import provenance, skipped_frame
-from probe.core.statistics.units import units_of
+from probe.core.statistics.units import unit_texts
 from probe.storage.journal import Journal
 from probe.storage.saving import Out, run_and_save
 
@@ -102,7 +102,12 @@ def knockout(
         raise OptionError("Nothing is knocked out: name heads, neurons, directions or a circuit.")
     drawn = {f"random {n + 1}": removal.drawn(rng) for n in range(draws)}
     runs = {"intact": None, "chosen": removal.parts, **drawn}
-    controlled = not any(map(removal.parts.overlaps, drawn.values()))
+    described = sums.frame.assign(
+        phenomenon=[pair.phenomenon for pair in pairs],
+        role=["target" if pair.key[:2] in aimed else "control" for pair in pairs],
+        units=unit_texts(pairs),
+        controlled=not any(map(removal.parts.overlaps, drawn.values())),
+    )
 
     def run(journal: Journal) -> Knockouts:
         tables = []
@@ -110,23 +115,16 @@ def knockout(
             for name, parts in runs.items():
                 own = removal.without(parts) if parts else model
                 values = sums.of(own.objective, own.identity, journal, advance)[..., 0]
-                table = sums.frame.assign(run=name, removed=own.provenance.get("without"))
+                table = described.assign(run=name, removed=own.provenance.get("without"))
                 tables.append(
                     linking.judge(table.assign(lp_good=values[:, 0], lp_bad=values[:, 1]))
                 )
-        margins = pd.concat([own["score_good"] - own["score_bad"] for own in tables], axis=1)
-        rows = [
-            dict(zip(("suite", "paradigm"), key, strict=True))
-            | {"role": "target" if key in aimed else "control"}
-            | losses(margins.to_numpy()[own], units_of([*suite.take(own)]), controlled=controlled)
-            for key, own in suite.groups("paradigm").items()
-        ]
         settings: dict[str, Any] = {"without": tables[1]["removed"][0], "alpha": float(alpha)}
         settings |= {"pll": pll, "draws": draws, "seed": seed}
         shared = settings | {"sample": whole.fingerprint}
         per_pair = pd.concat(tables, ignore_index=True).drop(columns=["link", "beta", "gamma"])
         return Knockouts(
-            frame=pd.DataFrame(rows).assign(**shared),
+            frame=loss_table(per_pair, ["suite", "paradigm", "role"]).assign(**shared),
             per_pair=per_pair.assign(**shared),
             skipped=skipped_frame(skipped),
             provenance=provenance(model.provenance, suite, **settings),

@@ -1,11 +1,14 @@
-"""Measure what one paradigm loses in a knock-out, and draw the conclusion. This needs no model."""
+"""Measure what paradigms lose in a knock-out, and draw the conclusion. This needs no model."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
+from paradigms.pairs import KEY_COLUMNS
 from probe.analyses.patching.summary import PREVIEW_BELOW
+from probe.analyses.scoring.tables import units_of_table
 from probe.core.statistics.arrays import Floats
 from probe.core.statistics.intervals import clustered_change, clustered_mean, clustered_ratios
 from probe.core.statistics.units import Units
@@ -15,8 +18,22 @@ NEEDED = "needed"
 _SMALLEST_MARGIN, _SMALLEST_LOSS = 1e-3, 0.1
 
 
+def loss_table(per_pair: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Give a row for each group of pairs that agree in `keys`. These must tell knock-outs apart."""
+    rows = []
+    for names, own in per_pair.groupby(keys, sort=False, dropna=False):
+        pairs = own[own["run"] == "intact"]
+        margins = own.assign(margin=own["score_good"] - own["score_bad"])
+        margins = margins.pivot(index=KEY_COLUMNS, columns="run", values="margin")
+        runs = dict.fromkeys(["intact", "chosen", *margins])
+        values = margins.loc[pd.MultiIndex.from_frame(pairs[KEY_COLUMNS]), list(runs)].to_numpy()
+        found = losses(values, units_of_table(pairs), controlled=bool(pairs["controlled"].all()))
+        rows.append(dict(zip(keys, names, strict=True)) | found)
+    return pd.DataFrame(rows)
+
+
 def losses(margins: Floats, units: Units, *, controlled: bool) -> dict[str, Any]:
-    """Give a paradigm's row of `Knockouts.frame`, from margins with axes (pair, run).
+    """Give a row of `Knockouts.frame`, from margins with axes (pair, run).
 
     A margin is the good sentence's score minus the bad one's. The runs are those of the intact
     model, of the chosen knock-out, and of each random one. Unless the knock-out is `controlled`,

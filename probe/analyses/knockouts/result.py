@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from probe.analyses.knockouts.losses import NEEDED
+from paradigms.errors import one_of
+from probe.analyses.knockouts.losses import NEEDED, loss_table
 from probe.analyses.knockouts.record import PANEL
 from probe.core.phrases import names_text
 from probe.core.results import Result, varied
@@ -52,6 +53,26 @@ class Knockouts(Result):
                     "least half as much."
                 )
         return found
+
+    def together(self, by: str = "phenomenon") -> pd.DataFrame:
+        """Measure what several paradigms lose together, with every pair counting equally.
+
+        A few pairs of each of many paradigms are enough for this, though not for any one of them.
+
+        Args:
+            by: Gives a row for each "phenomenon" of each suite, or for each "role" in each suite:
+                all its target paradigms, and all its controls.
+
+        Returns:
+            A table with the measures and the conclusions of `frame`.
+
+        Example:
+            >>> found = probe.knockout(model, suite, heads=["2.1"], targets="anaphor_gender")
+            >>> controls = found.together("role").query("role == 'control'")
+        """
+        keys = ["suite", one_of("grouping", by, ("phenomenon", "role"))]
+        table = loss_table(self.per_pair, [*keys, *PANEL])
+        return table[[*table.columns.drop(PANEL), *PANEL]]
 
     def _digest(self) -> pd.DataFrame:
         columns = ["without", *varied(self.frame, PANEL[1:]), "paradigm", "role", "pairs", "intact"]

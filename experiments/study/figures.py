@@ -1,0 +1,170 @@
+"""Draw the study's figures. Each takes the stored tables, and has a column for each model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from experiments.study.data import HALVES, PHENOMENA
+from experiments.study.findings import at_the_target, onsets
+from experiments.study.tables import Stored
+
+# From Okabe and Ito's palette, which is safe for colour-blind readers.
+_COLOURS, _GREY = {"anaphor": "#0072B2", "ba": "#D55E00"}, "#888888"
+_HEADS = {"anaphor": "anaphor heads", "ba": "ba heads"}
+
+
+def knowledge(stored: Stored) -> Figure:
+    """Draw each crossed paradigm's accuracy in both halves, and the layer that encodes it."""
+    table = stored("accuracy").query("suite in @HALVES").dropna(subset="paradigm")
+    names, encoded = list(table["paradigm"].unique()), onsets(stored)
+    figure, panels = _by_row(table, names, "Accuracy (right: first layer that encodes it)")
+    for axes, model, own in panels:
+        for half, shift, face in zip(HALVES, (-0.18, 0.18), ("white", "black"), strict=True):
+            style = {"color": "black", "mfc": face, "label": f"{half} half of the words"}
+            _dots(axes, own[own["suite"] == half], "accuracy", names, shift, **style)
+        for name, layers in encoded[encoded["model"] == model].groupby("paradigm"):
+            shown = layers.set_index("suite")["layer"].reindex(HALVES)
+            text = ", ".join("-" if pd.isna(layer) else f"{layer:.0f}" for layer in shown)
+            axes.text(1.04, names.index(str(name)), text, va="center", fontsize=7)
+        axes.axvline(0.5, color=_GREY, linewidth=0.8)
+        axes.set(xlim=(0, 1.28), xticks=[0, 0.5, 1])
+    return _finished(figure)
+
+
+def layers(stored: Stored) -> Figure:
+    """Draw each measure that has been taken by layer, on the second half of the words."""
+    bounds = {"alignment_low": "low", "alignment_high": "high"}
+    reference = stored("reference").rename(columns={"scope_name": "paradigm", **bounds})
+    measures = [
+        ("Alignment with\nother violations", reference, "alignment"),
+        ("Accuracy under\nthe logit lens", stored("lens"), "accuracy"),
+        ("Share restored\nat the target", at_the_target(stored), "effect"),
+    ]
+    measures, models = [own for own in measures if len(own[1])], reference["model"].unique()
+    figure = Figure(
+        figsize=(1 + 2.7 * len(models), 0.7 + 1.5 * len(measures)), layout="constrained"
+    )
+    grid = figure.subplots(len(measures), len(models), sharex="col", sharey="row", squeeze=False)
+    for panels, (label, table, value) in zip(grid, measures, strict=True):
+        for axes, model in zip(panels, models, strict=True):
+            _curves(axes, table[(table["model"] == model) & (table["suite"] == HALVES[1])], value)
+        panels[0].set_ylabel(label, fontsize=9)
+    for axes, model in zip(grid[0], models, strict=True):
+        axes.set_title(model, fontsize=10)
+    figure.supxlabel("Layer", fontsize=9)
+    return _finished(figure)
+
+
+def heads(stored: Stored) -> Figure:
+    """Draw what each phenomenon's heads restore in every paradigm with a clear gap."""
+    table = stored("transfer").dropna(subset="effect")
+    table["paradigm"] = table["paradigm"].where(
+        table["suite"] == HALVES[1], "placebo: " + table["paradigm"]
+    )
+    names = sorted(table["paradigm"].unique(), key=lambda name: (":" in name, name))
+    figure, panels = _by_row(table, names, "Share of the preference that the heads restore")
+    for axes, _, own in panels:
+        for name, shift in zip(PHENOMENA, (-0.18, 0.18), strict=True):
+            rows = own[own["piece"].str.endswith(f" {name}")]
+            chosen, random = (rows[rows["chosen"] == how] for how in ("top", "random"))
+            _dots(axes, chosen, "effect", names, shift, color=_COLOURS[name], label=_HEADS[name])
+            _ticks(axes, random, "effect", names, shift)
+        axes.axvline(0, color=_GREY, linewidth=0.8)
+        axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
+    return _finished(figure)
+
+
+def knockouts(stored: Stored) -> Figure:
+    """Draw what is lost without each phenomenon's heads.
+
+    One of the other phenomena gets a row of its own only if it clearly loses something.
+    """
+    table = (
+        stored("knockouts").dropna(subset="lost").query("scope != 'paradigm' or suite != 'second'")
+    )
+    table = table.rename(columns={"lost_low": "low", "lost_high": "high"})
+    shown = table["group"].isin([*PHENOMENA, "BA", "control"]) | (table["scope"] == "paradigm")
+    table = table[shown | (table["low"] > 0).groupby(table["group"]).transform("any")]
+    groups = table["group"].replace("control", "all other phenomena")
+    table["paradigm"] = table["suite"].replace(HALVES[1], "crossed") + ": " + groups
+    names = sorted(table["paradigm"].unique(), key=lambda name: not name.startswith("crossed"))
+    figure, panels = _by_row(table, names, "Share of the margin that is lost without the heads")
+    for axes, _, own in panels:
+        for name, shift in zip(PHENOMENA, (-0.18, 0.18), strict=True):
+            rows = own[own["piece"] == f"knockouts {name}"]
+            _dots(axes, rows, "lost", names, shift, color=_COLOURS[name], label=_HEADS[name])
+            _ticks(axes, rows, "random_lost", names, shift)
+        axes.axvline(0, color=_GREY, linewidth=0.8)
+        axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
+    return _finished(figure)
+
+
+# Each figure, with the tables that it needs.
+FIGURES: dict[Callable[[Stored], Figure], str] = {
+    knowledge: "accuracy verdicts",
+    layers: "reference effects",
+    heads: "transfer",
+    knockouts: "knockouts",
+}
+
+
+def _by_row(
+    table: pd.DataFrame, names: Sequence[str], label: str
+) -> tuple[Figure, Iterator[tuple[Axes, str, pd.DataFrame]]]:
+    """Lay out a panel for each model, with a striped row for each of `names`."""
+    models = list(table["model"].unique())
+    figure = Figure(figsize=(2.2 + 2 * len(models), 1 + 0.19 * len(names)), layout="constrained")
+    [panels] = figure.subplots(1, max(1, len(models)), sharey=True, squeeze=False)
+    panels[0].set_yticks(np.arange(len(names)), names)
+    panels[0].set_ylim(max(1, len(names)) - 0.5, -0.5)
+    for axes, model in zip(panels, models, strict=False):
+        axes.set_title(model, fontsize=10)
+        for row in range(0, len(names), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=0)
+    figure.supxlabel(label, fontsize=9)
+    parts = (table[table["model"] == model] for model in models)
+    return figure, zip(panels, models, parts, strict=False)
+
+
+def _curves(axes: Axes, rows: pd.DataFrame, value: str) -> None:
+    """Draw a phenomenon as a line with its interval, and a single paradigm as a thin line."""
+    for name, curve in rows.groupby("paradigm"):
+        colour = _COLOURS[str(name).split("_")[0]]
+        if name in PHENOMENA:
+            axes.plot(curve["layer"], curve[value], color=colour, label=name)
+            axes.fill_between(curve["layer"], curve["low"], curve["high"], fc=colour, alpha=0.15)
+        else:
+            axes.plot(curve["layer"], curve[value], color=colour, linewidth=0.8, alpha=0.7)
+    if "placebo" in rows:
+        reach = rows.groupby("layer")["placebo"].max()
+        axes.plot(reach.index, reach, "--", color=_GREY, label="highest placebo")
+    axes.locator_params("x", integer=True)
+
+
+def _dots(
+    axes: Axes, rows: pd.DataFrame, value: str, names: list[str], shift: float, **style: Any
+) -> None:
+    places = np.array([*map(names.index, rows["paradigm"])]) + shift
+    axes.hlines(places, rows["low"], rows["high"], color=style["color"], linewidth=0.7)
+    axes.plot(rows[value], places, "o", markersize=3.5, **style)
+
+
+def _ticks(axes: Axes, rows: pd.DataFrame, value: str, names: list[str], shift: float) -> None:
+    places = np.array([*map(names.index, rows["paradigm"])]) + shift
+    axes.plot(rows[value], places, "x", color=_GREY, markersize=3, label="random heads")
+
+
+def _finished(figure: Figure) -> Figure:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))
+    figure.legend(
+        entries.values(), entries, loc="outside upper center", ncols=3, frameon=False, fontsize=9
+    )
+    return figure

@@ -1,0 +1,69 @@
+"""Work out from the stored tables what the first half found, and what the second confirmed."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+import probe
+from experiments.study.data import HALVES, PHENOMENA
+from experiments.study.tables import Stored
+
+
+def head_effects(heads: pd.DataFrame, half: str, phenomenon: str) -> pd.Series:
+    """Give each head's mean effect over a phenomenon's paradigms, from the largest down."""
+    own = heads[(heads["suite"] == half) & heads["paradigm"].str.startswith(f"{phenomenon}_")]
+    names = [f"{layer:.0f}.{head:.0f}" for layer, head in own[["layer", "head"]].to_numpy()]
+    return own["effect"].groupby(names).mean().dropna().sort_values(ascending=False, kind="stable")
+
+
+def onsets(stored: Stored) -> pd.DataFrame:
+    """List the crossed paradigms that are encoded in a half, with the first such `layer`."""
+    rows = stored("verdicts").query("scope == 'paradigm' and split == 'pair'")
+    rows = rows.rename(columns={"scope_name": "paradigm", "onset_layer": "layer"})
+    return rows.query("verdict == 'encoded'")[["model", "suite", "paradigm", "layer"]]
+
+
+def at_the_target(stored: Stored) -> pd.DataFrame:
+    """Keep the effects of patching the target, in the maps in which no token changes position."""
+    targets = {pair.paradigm: pair.target for pair in probe.load_suite("zh_crossed", sample=2)}
+    steady = stored("maps").query("shifted_pairs == 0")[["model", "suite", "paradigm"]]
+    rows = stored("effects").merge(steady).query("suite in @HALVES and not fixed")
+    return rows[rows["region"] == rows["paradigm"].map(targets)]
+
+
+def replication(stored: Stored) -> pd.DataFrame:
+    """Name the paradigms of which each claim holds in both halves, or in only one."""
+    accuracy = stored("accuracy").dropna(subset="paradigm")
+    claims = {"accuracy is above chance": accuracy.query("low > 0.5")}
+    claims["accuracy with 把 is above chance"] = (
+        stored("sides").query("low > 0.5").rename(columns={"side": "paradigm"})
+    )
+    claims["encoded"] = onsets(stored)
+    claims["the cue moves the choice"] = stored("maps").query("gap_low > 0")
+    return pd.DataFrame(row for claim, rows in claims.items() for row in _halves(claim, rows))
+
+
+def _halves(claim: str, rows: pd.DataFrame) -> Iterator[dict[str, object]]:
+    for model, own in rows.groupby("model", sort=False):
+        for name in PHENOMENA:
+            mine = own[own["paradigm"].str.startswith(f"{name}_")]
+            first, second = (set(mine["paradigm"][mine["suite"] == half]) for half in HALVES)
+            sets = {"both": first & second, "first": first - second, "second": second - first}
+            named = {key: " ".join(sorted(found)) for key, found in sets.items()}
+            row = {"claim": claim, "model": model, "phenomenon": name}
+            yield row | {"replicated": len(sets["both"]), "claimed": len(first)} | named
+
+
+def chosen_heads(stored: Stored, count: int) -> pd.DataFrame:
+    """Name each phenomenon's top heads in each half, strongest first."""
+    rows = []
+    for model, heads in stored("heads").groupby("model", sort=False):
+        for name in PHENOMENA:
+            tops = {half: head_effects(heads, half, name).index[:count] for half in HALVES}
+            row = {
+                "model": model,
+                "phenomenon": name,
+                "again": len(set.intersection(*map(set, tops.values()))),
+            }
+            rows.append(row | {half: " ".join(own) for half, own in tops.items()})
+    return pd.DataFrame(rows)
