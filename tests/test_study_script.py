@@ -33,11 +33,38 @@ def test_the_halves_share_no_sentence_and_no_subject():
     assert one & other == set("我你他她")
 
 
-def test_a_pooled_phenomenon_draws_on_all_its_paradigms_and_keeps_mirrors():
-    suite = data.pooled(data.spread(probe.load_suite("zh_crossed", phenomena="ba"), 20))
-    ids = [pair.pair_id for pair in suite]
-    assert suite.paradigms == ["ba"] and sorted(pair.mirror for pair in suite) == sorted(ids)
-    assert len(ids) == 20 and len({name.partition("/")[0] for name in ids}) == 10
+def test_a_phenomenon_is_drawn_equally_from_all_its_paradigms():
+    suite = data.spread(probe.load_suite("zh_crossed", phenomena=data.PHENOMENA), 20)
+    assert [len(own) for own in suite.groups("paradigm").values()] == [2] * 21
+
+
+def test_a_model_may_have_sizes_of_its_own():
+    config = Config(models={}, sizes={"draws": 9}, sizes_of={"small": {"heads": 2}})
+    found = [config.sizes_for(label) for label in ("small", "other")]
+    assert [(own.draws, own.heads) for own in found] == [(9, 2), (9, 6)]
+
+
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+def test_the_stored_configurations_load(name):
+    assert len(Config.read(FOLDER / f"{name}.toml").models) == 4
+
+
+def test_a_causal_model_s_choice_is_read_just_before_the_target():
+    names = {"suite": "second", "paradigm": "ba_particle"}
+    maps = [
+        names | {"model": m, "design": "crossed", "shifted_pairs": m == "shifted"}
+        for m in ("masked", "causal", "shifted")
+    ]
+    cells = [
+        ("masked", "marker"),
+        ("masked", "particle"),
+        ("causal", "object"),
+        ("causal", "marker"),
+        ("shifted", "particle"),
+    ]
+    effects = pd.DataFrame(cells, columns=["model", "region"]).assign(**names, fixed=False)
+    found = findings.at_the_target({"maps": pd.DataFrame(maps), "effects": effects}.get)
+    assert list(found["region"]) == ["particle", "object"]
 
 
 def test_the_placebo_for_blocking_has_no_reflexive_and_keeps_the_contrast():
@@ -78,7 +105,6 @@ def test_heads_are_ranked_by_their_mean_effect_in_one_half():
 )
 def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypatch, capsys):
     given = tomllib.loads((FOLDER / f"{config}.toml").read_text())
-    Config.read(FOLDER / f"{config}.toml")
     given["models"][label] = str(model_folder(family))
     given["sizes"] = dict.fromkeys(["scored", "patched", "ranked"], 10)
     given["sizes"] |= dict.fromkeys(["published", "published_scored", "lens", "targets", "cut"], 2)
@@ -86,7 +112,7 @@ def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypa
     given["sizes"] |= {"circuits": FEW, "knocked_out": FEW[:1]}
     (tmp_path / "tiny.toml").write_text(tomli_w.dumps(given))
     load = probe.load_suite
-    names = {"ba_negation": "BA", "anaphor_gender": "anaphor", "classifier_noun": "classifier"}
+    names = {"ba_negation": "BA", "anaphor_number": "anaphor", "classifier_noun": "classifier"}
     benchmark = probe.Suite(
         replace(pair, suite="zhoblimp", paradigm=f"{name}_agreement", phenomenon=phenomenon)
         for name, phenomenon in names.items()
@@ -115,7 +141,7 @@ def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypa
     assert set(tables.read("maps")["suite"]) == {"first", "second", "zhoblimp"}
     for name in ("knockouts", "cuts"):
         assert set(tables.read(name)["suite"]) == {"second", "zhoblimp"}
-    assert list(tables.read("circuits")["suite"]) == ["second"] * len(FEW) ** 2
+    assert tables.read("circuits").value_counts("suite").to_dict() == {"second": 4, "placebo_zh": 4}
     assert tables.read("transfer").value_counts("suite").to_dict() == {"second": 8, "placebo_zh": 8}
     assert f"{label}: scores first" in capsys.readouterr().out
     assert len(list((tmp_path / "runs/figures").iterdir())) == len(figures.FIGURES)

@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--step", action="append", choices=STEPS, help="run only this step")
     arguments = parser.parse_args()
     config = Config.read(arguments.config)
-    sizes, models = config.sizes, config.models
+    models = config.models
     for label in set(arguments.model or ()) - set(models):
         parser.error(f"The file has no model {label}: choose from {', '.join(models)}.")
     chosen = {label: models[label] for label in arguments.model or models}
@@ -37,7 +37,8 @@ def main() -> None:
         parser.error(f"Give --corpus, a folder of Chinese text to train {', '.join(trained)} on.")
     for label, source in chosen.items():
         tables, runs = Tables(arguments.tables / label), arguments.runs / label
-        steps = Steps(partial(_load, source, arguments.corpus, runs), sizes, tables, runs)
+        load = partial(_load, source, arguments.corpus, runs)
+        steps = Steps(load, config.sizes_for(label), tables, runs)
         ngrams = isinstance(source, dict) and source.get("arch") == "ngram"
         for step in STEPS[:1] if ngrams else STEPS:  # N-grams have no activations.
             for piece, work in getattr(steps, step)() if step in (arguments.step or STEPS) else ():

@@ -14,13 +14,13 @@ class Sizes(BaseModel, extra="forbid"):
     scored: int = 48  # Of a crossed paradigm, in each half. These are also probed.
     patched: int = 40  # Of those, to patch.
     ranked: int = 24  # Of those, to rank heads and edges on.
-    published: int = 20  # Of a published paradigm, to patch.
+    lens: int = 24  # Of those, to read through the lens.
+    published: int = 22  # Of a published paradigm, to patch. A finding needs 20 usable ones.
     published_scored: int = 50
     # Pairs of each phenomenon, drawn equally from its paradigms.
-    lens: int = 120
     targets: int = 80  # Of ba or anaphors, in a knock-out.
     controls: int = 20  # Of each other phenomenon, in a knock-out.
-    cut: int = 26  # Of each of four groups, where edges are knocked out.
+    cut: int = 26  # Of each group, where edges are knocked out.
 
     heads: int = 6  # For each phenomenon.
     draws: int = 3  # Of random parts, in a knock-out.
@@ -29,12 +29,12 @@ class Sizes(BaseModel, extra="forbid"):
     # The last is of another phenomenon, to show what any two circuits share.
     circuits: list[str] = [
         "anaphor_own_gender",
-        "anaphor_own_person",
+        "anaphor_own_number",
         "ba_particle",
         "ba_verb_object",
         "quantifier_wulun",
     ]
-    knocked_out: list[str] = ["anaphor_own_gender", "ba_verb_object"]  # Of those circuits.
+    knocked_out: list[str] = ["anaphor_own_number", "ba_verb_object"]  # Of those circuits.
 
 
 class Config(BaseModel, extra="forbid"):
@@ -42,6 +42,12 @@ class Config(BaseModel, extra="forbid"):
 
     models: dict[str, str | dict[str, Any]]
     sizes: Sizes = Sizes()
+    # By a model's label, the sizes in which it differs from the others.
+    sizes_of: dict[str, Sizes] = {}
+
+    def sizes_for(self, label: str) -> Sizes:
+        own = self.sizes_of.get(label, Sizes())
+        return self.sizes.model_copy(update=own.model_dump(exclude_unset=True))
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -14,8 +14,6 @@ from paradigms.generating import SUITES
 HALVES = ("first", "second")
 PHENOMENA = ["anaphor", "ba"]
 PUBLISHED = {"zhoblimp": ["anaphor", "BA"], "climp": ["anaphor", "binding", "ba"]}
-# In these both sentences are acceptable: a pronoun is free, or an object is less typical.
-PLACEBOS = ["possessor_gender", "typical_object"]
 _TEMPLATES = SUITES / "zh_crossed"
 
 
@@ -31,6 +29,11 @@ def half(name: str, pairs: int) -> probe.Suite:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "lexicon.toml")).write_text(tomli_w.dumps(lexicon), encoding="utf-8")
         return probe.generate(_TEMPLATES, lexicon=path, pairs=pairs, name=name)
+
+
+def placebos() -> probe.Suite:
+    """Load two contrasts of mere preference: a free pronoun's gender, and a typical object."""
+    return probe.load_suite("placebo_zh", paradigms=["possessor_gender", "typical_object"])
 
 
 def unblocked(crossed: probe.Suite) -> probe.Suite:
@@ -57,15 +60,6 @@ def spread(suite: probe.Suite, pairs: int) -> probe.Suite:
     return probe.Suite(p for own in parts for p in own.sample(-(-pairs // len(own.paradigms))))
 
 
-def pooled(suite: probe.Suite) -> probe.Suite:
-    """Make each phenomenon one paradigm. Its intervals then cover the choice of frames too."""
-    found = []
-    for pair in suite:
-        name, mirror = (own and f"{pair.paradigm}/{own}" for own in (pair.pair_id, pair.mirror))
-        found.append(replace(pair, paradigm=pair.phenomenon, pair_id=name or "", mirror=mirror))
-    return probe.Suite(found)
-
-
 def to_knock_out(crossed: probe.Suite, sizes: Sizes) -> probe.Suite:
     """Gather ba and anaphors, both crossed and from ZhoBLiMP, and ZhoBLiMP's other phenomena.
 
@@ -77,11 +71,14 @@ def to_knock_out(crossed: probe.Suite, sizes: Sizes) -> probe.Suite:
     return probe.load_suite([*parts, spread(ba, sizes.targets), spread(others, sizes.controls)])
 
 
-def to_cut(own: probe.Suite, sizes: Sizes) -> probe.Suite:
-    """Gather fewer pairs, since edges cost more to knock out than heads."""
+def to_cut(crossed: probe.Suite, sizes: Sizes) -> probe.Suite:
+    """Gather fewer pairs, since edges cost more to knock out than heads.
+
+    Every circuit is knocked out on these same pairs, so that each is a control for the others.
+    """
     anaphors, ba, others = _zhoblimp()
-    gender, ones = anaphors["anaphor_gender_agreement"], others.sample(1)
-    parts = [own.sample(sizes.cut), gender.sample(sizes.cut), spread(ba, sizes.cut)]
+    number, ones = anaphors["anaphor_number_agreement"], others.sample(1)
+    parts = [crossed.sample(sizes.cut), number.sample(sizes.cut), spread(ba, sizes.cut)]
     return probe.load_suite([*parts, ones[:: max(1, len(ones) // sizes.cut)]])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 import probe
+from experiments.study.config import Config
 from experiments.study.data import HALVES, PHENOMENA
 from experiments.study.tables import Stored
 
@@ -24,11 +25,21 @@ def onsets(stored: Stored) -> pd.DataFrame:
 
 
 def at_the_target(stored: Stored) -> pd.DataFrame:
-    """Keep the effects of patching the target, in the maps in which no token changes position."""
-    targets = {pair.paradigm: pair.target for pair in probe.load_suite("zh_crossed", sample=2)}
-    steady = stored("maps").query("shifted_pairs == 0")[["model", "suite", "paradigm"]]
-    rows = stored("effects").merge(steady).query("suite in @HALVES and not fixed")
-    return rows[rows["region"] == rows["paradigm"].map(targets)]
+    """Keep the effects at the target, or in a causal model at the region just before it.
+
+    Maps in which a token changes position are left out.
+    """
+    steady = stored("maps").query("suite in @HALVES and design == 'crossed' and shifted_pairs == 0")
+    rows, found = stored("effects").merge(steady[["model", "suite", "paradigm"]]), []
+    examples = {pair.paradigm: pair for pair in probe.load_suite("zh_crossed", sample=2)}
+    for (_, name), own in rows.groupby(["model", "paradigm"], sort=False):
+        pair, patched = examples[str(name)], set(own["region"])
+        regions = [region.name for region in pair.regions]
+        before = [
+            region for region in regions[: regions.index(str(pair.target)) + 1] if region in patched
+        ]
+        found.append(own[(own["region"] == before[-1]) & ~own["fixed"].astype(bool)])
+    return pd.concat(found) if found else rows
 
 
 def replication(stored: Stored) -> pd.DataFrame:
@@ -54,10 +65,11 @@ def _halves(claim: str, rows: pd.DataFrame) -> Iterator[dict[str, object]]:
             yield row | {"replicated": len(sets["both"]), "claimed": len(first)} | named
 
 
-def chosen_heads(stored: Stored, count: int) -> pd.DataFrame:
+def chosen_heads(stored: Stored, config: Config) -> pd.DataFrame:
     """Name each phenomenon's top heads in each half, strongest first."""
     rows = []
     for model, heads in stored("heads").groupby("model", sort=False):
+        count = config.sizes_for(str(model)).heads
         for name in PHENOMENA:
             tops = {half: head_effects(heads, half, name).index[:count] for half in HALVES}
             row = {

@@ -21,7 +21,7 @@ def report(config: Config, tables: Path, folder: Path) -> None:
     if len(stored("heads")) and len(stored("verdicts")):
         for table in (
             findings.replication(stored),
-            findings.chosen_heads(stored, config.sizes.heads),
+            findings.chosen_heads(stored, config),
         ):
             print(table.to_csv(index=False))
 

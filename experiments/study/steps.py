@@ -33,12 +33,13 @@ _COLUMNS = {
     "reference": "suite scope_name layer alignment alignment_low alignment_high placebo",
     "lens": "suite paradigm layer accuracy low high",
     "maps": "suite paradigm design base source gap_low gap_high pairs shifted_pairs finding",
-    "effects": "suite paradigm layer region effect low high fixed",
+    "effects": "suite paradigm layer region effect low high fixed free_effect",
     "heads": "suite paradigm layer head effect",
     "transfer": "suite paradigm chosen effect low high pairs added",
     "knockouts": _LOSSES,
     "cuts": _LOSSES,
-    "circuits": "suite paradigm circuit_paradigm pairs edges heads effect low high random left",
+    "circuits": "suite paradigm circuit_paradigm pairs edges heads effect low high random "
+    "random_low random_high left left_low left_high error caution",
 }
 _half = cache(data.half)
 
@@ -88,11 +89,11 @@ class Steps:
 
     def lens(self) -> Iterator[Piece]:
         def work(half: str) -> Found:
-            suite = data.pooled(data.spread(self._crossed(half), self.sizes.lens))
+            suite = self._crossed(half).select(paradigms=self._sensitive()).sample(self.sizes.lens)
             out = self.runs / f"lens-{half}"
             return _cut(lens=probe.lens(self.model, suite, attribution=False, out=out).frame)
 
-        return ((f"lens {half}", partial(work, half)) for half in data.HALVES)
+        return ((f"lens {half}", partial(work, half)) for half in data.HALVES if self._sensitive())
 
     def patching(self) -> Iterator[Piece]:
         """Patch the residual stream of the crossed paradigms."""
@@ -124,10 +125,9 @@ class Steps:
             found = probe.faithfulness(self.model, suite, heads=heads, layers=layers, out=out)
             return _cut(transfer=found.frame)
 
-        placebos = probe.load_suite("placebo_zh", paradigms=data.PLACEBOS)
         for name, heads in self._heads():
             yield f"transfer {name}", partial(work, _half("second", self.sizes.scored), heads)
-            yield f"transfer placebos {name}", partial(work, placebos, heads)
+            yield f"transfer placebos {name}", partial(work, data.placebos(), heads)
 
     def knockouts(self) -> Iterator[Piece]:
         def work(heads: list[str]) -> Found:
@@ -137,39 +137,47 @@ class Steps:
         return ((f"knockouts {name}", partial(work, heads)) for name, heads in self._heads())
 
     def circuits(self) -> Iterator[Piece]:
-        """Find each circuit and store its edges. Then test it on the paradigm of every circuit."""
+        """Find and store each circuit, and test it on all their paradigms and on placebos."""
+        if not (names := self._with_circuits()):
+            return
         first, second = (
-            _half(half, self.sizes.scored).select(paradigms=self.sizes.circuits)
-            for half in data.HALVES
+            _half(half, self.sizes.scored).select(paradigms=names) for half in data.HALVES
         )
 
         def rank() -> Found:
             # Few pairs are held out here, because the second half is the test.
             suite, out = first.sample(self.sizes.ranked + 6), self.runs / "circuits"
             found = probe.circuit(self.model, suite, exact=self.sizes.exact, held_out=0.2, out=out)
-            row = found.summary.iloc[0]
-            size = max(1, round(self.sizes.edge_share * row["edges"] / row["share"]))
-            for name in self.sizes.circuits:
+            size = max(1, round(self.sizes.edge_share * found.summary["all_edges"].iloc[0]))
+            for name in names:
                 found.circuit(name, edges=size).save(self._circuit(name), overwrite=True)
             return {"overlap": found.overlap(edges=size)}
 
         def test(name: str) -> Found:
             given, out = probe.load_circuit(self._circuit(name)), self.runs / f"circuit-{name}"
-            suite, size = second.sample(self.sizes.patched), len(given.edges)
-            found = probe.circuit(self.model, suite, given=given, sizes=size, out=out)
-            return _cut(circuits=found.findings)
+            suite = probe.load_suite([second, data.placebos()], sample=self.sizes.patched)
+            found = probe.circuit(self.model, suite, given=given, sizes=len(given.edges), out=out)
+            cautions = found.findings[["suite", "paradigm", "caution"]]
+            return _cut(circuits=found.summary.merge(cautions))
 
         yield "circuits", rank
-        yield from ((f"circuit {name}", partial(test, name)) for name in self.sizes.circuits)
+        yield from ((f"circuit {name}", partial(test, name)) for name in names)
 
     def cuts(self) -> Iterator[Piece]:
         """Knock out the edges of some circuits."""
 
         def work(name: str) -> Found:
-            suite = data.to_cut(self._crossed("second")[name], self.sizes)
-            return _cut(cuts=self._without(suite, f"cuts-{name}", circuit=self._circuit(name)))
+            suite = data.to_cut(self._crossed("second").select(paradigms=names), self.sizes)
+            return _cut(cuts=self._without(suite, "cuts", circuit=self._circuit(name)))
 
-        return ((f"cuts {name}", partial(work, name)) for name in self.sizes.knocked_out)
+        names = [name for name in self.sizes.knocked_out if name in self._with_circuits()]
+        return ((f"cuts {name}", partial(work, name)) for name in names)
+
+    def _with_circuits(self) -> list[str]:
+        """Name the paradigms that get a circuit: none, unless one of them has a clear gap."""
+        unclear = set(self._crossed("first").paradigms) - set(self._sensitive())
+        names = [name for name in self.sizes.circuits if name not in unclear]
+        return names if set(names) & set(self._sensitive()) else []
 
     def _crossed(self, half: str) -> probe.Suite:
         return _half(half, self.sizes.scored).select(phenomena=data.PHENOMENA)
@@ -179,7 +187,11 @@ class Steps:
 
     def _sensitive(self) -> list[str]:
         """Name the paradigms in whose first half the cue clearly moves the model the right way."""
-        return list(self.tables.read("maps").query("suite == 'first' and gap_low > 0")["paradigm"])
+        if (maps := self.tables.read("maps")).empty:
+            raise SystemExit("This step needs the step patching: run that first.")
+        return list(
+            maps.query("suite == 'first' and design == 'crossed' and gap_low > 0")["paradigm"]
+        )
 
     def _heads(self) -> Iterator[tuple[str, list[str]]]:
         """Give each phenomenon with the heads that its first half chose."""
