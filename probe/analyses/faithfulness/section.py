@@ -30,4 +30,5 @@ class FaithfulnessPresenter(Presenter[Faithfulness]):
             yield f"These heads were named beforehand, and patched together on every pair: {heads}."
 
     def _summary_of(self, part: Faithfulness) -> pd.DataFrame:
-        return part._digest().join(part.frame[["design", *NATS, "added"]])
+        named = ["added"] if (part.frame["method"] == GIVEN).all() else []
+        return part._digest().join(part.frame[["design", *NATS, *named]])

@@ -95,7 +95,7 @@ class PatchingJob:
             "intervention": self.options.intervention,
             "metric": metric_name(self.options.metric, design),
             "method": self.options.method,
-            "along": self._along and self._along.fingerprint,
+            "along": self._along.fingerprint if self._along else None,
         }
 
     def work(self, journal: Journal) -> float:
