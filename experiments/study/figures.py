@@ -14,7 +14,6 @@ from experiments.study.tables import Stored
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 _COLOURS, _GREY = {"anaphor": "#0072B2", "ba": "#D55E00"}, "#888888"
-_HEADS = {"anaphor": "anaphor heads", "ba": "ba heads"}
 
 
 def knowledge(stored: Stored) -> Figure:
@@ -66,16 +65,8 @@ def heads(stored: Stored) -> Figure:
         table["suite"] == HALVES[1], "placebo: " + table["paradigm"]
     )
     names = sorted(table["paradigm"].unique(), key=lambda name: (":" in name, name))
-    figure, panels = _by_row(table, names, "Share of the preference that the heads restore")
-    for axes, _, own in panels:
-        for name, shift in zip(PHENOMENA, (-0.18, 0.18), strict=True):
-            rows = own[own["piece"].str.endswith(f" {name}")]
-            chosen, random = (rows[rows["chosen"] == how] for how in ("top", "random"))
-            _dots(axes, chosen, "effect", names, shift, color=_COLOURS[name], label=_HEADS[name])
-            _ticks(axes, random, "effect", names, shift)
-        axes.axvline(0, color=_GREY, linewidth=0.8)
-        axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
-    return _finished(figure)
+    chosen, random = (table[table["chosen"] == how] for how in ("top", "random"))
+    return _by_set(chosen, random, names, "Share of the preference that the heads restore")
 
 
 def knockouts(stored: Stored) -> Figure:
@@ -92,15 +83,8 @@ def knockouts(stored: Stored) -> Figure:
     groups = table["group"].replace("control", "all other phenomena")
     table["paradigm"] = table["suite"].replace(HALVES[1], "crossed") + ": " + groups
     names = sorted(table["paradigm"].unique(), key=lambda name: not name.startswith("crossed"))
-    figure, panels = _by_row(table, names, "Share of the margin that is lost without the heads")
-    for axes, _, own in panels:
-        for name, shift in zip(PHENOMENA, (-0.18, 0.18), strict=True):
-            rows = own[own["piece"] == f"knockouts {name}"]
-            _dots(axes, rows, "lost", names, shift, color=_COLOURS[name], label=_HEADS[name])
-            _ticks(axes, rows, "random_lost", names, shift)
-        axes.axvline(0, color=_GREY, linewidth=0.8)
-        axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
-    return _finished(figure)
+    chosen, random = (table.assign(effect=table[own]) for own in ("lost", "random_lost"))
+    return _by_set(chosen, random, names, "Share of the margin that is lost without the heads")
 
 
 # Each figure, with the tables that it needs.
@@ -130,6 +114,25 @@ def _by_row(
     return figure, zip(panels, models, parts, strict=False)
 
 
+def _by_set(chosen: pd.DataFrame, random: pd.DataFrame, names: list[str], label: str) -> Figure:
+    """Draw the `effect` of each phenomenon's heads beside that of random ones, row by row."""
+    figure, panels = _by_row(chosen, names, label)
+    for axes, model, own in panels:
+        drawn = random[random["model"] == model]
+        for name, shift in zip(PHENOMENA, (-0.18, 0.18), strict=True):
+            ours, others = (rows[rows["piece"].str.endswith(f" {name}")] for rows in (own, drawn))
+            _dots(axes, ours, "effect", names, shift, color=_COLOURS[name], label=f"{name} heads")
+            places = _places(others, names, shift)
+            axes.plot(others["effect"], places, "x", c=_GREY, markersize=3, label="random heads")
+        axes.axvline(0, color=_GREY, linewidth=0.8)
+        axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
+    return _finished(figure)
+
+
+def _places(rows: pd.DataFrame, names: list[str], shift: float) -> list[float]:
+    return [names.index(name) + shift for name in rows["paradigm"]]
+
+
 def _curves(axes: Axes, rows: pd.DataFrame, value: str) -> None:
     """Draw a phenomenon as a line with its interval, and a single paradigm as a thin line."""
     for name, curve in rows.groupby("paradigm"):
@@ -148,14 +151,9 @@ def _curves(axes: Axes, rows: pd.DataFrame, value: str) -> None:
 def _dots(
     axes: Axes, rows: pd.DataFrame, value: str, names: list[str], shift: float, **style: Any
 ) -> None:
-    places = np.array([*map(names.index, rows["paradigm"])]) + shift
+    places = _places(rows, names, shift)
     axes.hlines(places, rows["low"], rows["high"], color=style["color"], linewidth=0.7)
     axes.plot(rows[value], places, "o", markersize=3.5, **style)
-
-
-def _ticks(axes: Axes, rows: pd.DataFrame, value: str, names: list[str], shift: float) -> None:
-    places = np.array([*map(names.index, rows["paradigm"])]) + shift
-    axes.plot(rows[value], places, "x", color=_GREY, markersize=3, label="random heads")
 
 
 def _finished(figure: Figure) -> Figure:

@@ -175,9 +175,10 @@ class Steps:
 
     def _with_circuits(self) -> list[str]:
         """Name the paradigms that get a circuit: none, unless one of them has a clear gap."""
-        unclear = set(self._crossed("first").paradigms) - set(self._sensitive())
+        clear = set(self._sensitive())
+        unclear = set(self._crossed("first").paradigms) - clear
         names = [name for name in self.sizes.circuits if name not in unclear]
-        return names if set(names) & set(self._sensitive()) else []
+        return names if set(names) & clear else []
 
     def _crossed(self, half: str) -> probe.Suite:
         return _half(half, self.sizes.scored).select(phenomena=data.PHENOMENA)

@@ -143,12 +143,13 @@ def faithfulness(
 def _given(heads: Named, cells: Sequence[Cell]) -> list[Cell]:
     """Find the heads that the user named among the `cells` that can be patched."""
     known = {(cell.point.layer, cell.unit): cell for cell in cells}
-    for layer, head in (own for own in read_units(heads, "head") if own not in known):
+    wanted = read_units(heads, "head")
+    for layer, head in (own for own in wanted if own not in known):
         raise OptionError(
             f"There is no head {layer}.{head} in the layers being patched, whose heads run from "
             f"{cells[0].point.layer}.0 to {cells[-1].point.layer}.{cells[-1].unit}."
         )
-    return [known[own] for own in read_units(heads, "head")]
+    return [known[own] for own in wanted]
 
 
 def _sizes(k: int | Iterable[int] | None, count: int) -> list[int]:
