@@ -32,7 +32,8 @@ class CircuitsPresenter(Presenter[Circuits]):
         "others. In the test, only the circuit's edges carry the grammatical input, and all others "
         "carry the ungrammatical one. “Effect” is the share of the model's preference that is then "
         "restored, and “random” is that for as many random edges. “Left” is what remains if only "
-        "the circuit's edges carry the ungrammatical input. Other circuits may do as well as this."
+        "the circuit's edges carry the ungrammatical input. It can be near 0 for an unrelated "
+        "paradigm too. Other circuits may do as well as this."
     )
     apart_by = PANEL
     references = {
