@@ -102,6 +102,7 @@ nav:
       - api.md
   - Findings:
       - anaphor-and-ba.md
+      - study-details.md
       - study-method.md
       - small-models.md
       - replications.md

@@ -18,7 +18,8 @@ from experiments.study.tables import Stored, Tables
 
 FOLDER = Path(script.__file__).parent
 ROOT = FOLDER.parents[1]
-TABLES, PAGE = ROOT / "experiments/results/study", ROOT / "docs/anaphor-and-ba.md"
+TABLES = ROOT / "experiments/results/study"
+PAGES = [ROOT / "docs/anaphor-and-ba.md", ROOT / "docs/study-details.md"]
 FEW = ["anaphor_ziji_blocking", "ba_particle"]
 
 
@@ -108,7 +109,7 @@ def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypa
     given["models"][label] = str(model_folder(family))
     given["sizes"] = dict.fromkeys(["scored", "patched", "ranked"], 10)
     given["sizes"] |= dict.fromkeys(["published", "published_scored", "lens", "targets", "cut"], 2)
-    given["sizes"] |= {"controls": 2, "heads": 1, "draws": 2, "exact": 2}
+    given["sizes"] |= {"controls": 2, "heads": 1, "draws": 2, "exact": 2, "paths": 1}
     given["sizes"] |= {"circuits": FEW, "knocked_out": FEW[:1]}
     (tmp_path / "tiny.toml").write_text(tomli_w.dumps(given))
     load = probe.load_suite
@@ -142,6 +143,7 @@ def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypa
     for name in ("knockouts", "cuts"):
         assert set(tables.read(name)["suite"]) == {"second", "zhoblimp"}
     assert tables.read("circuits").value_counts("suite").to_dict() == {"second": 4, "placebo_zh": 4}
+    assert tables.read("paths").value_counts("suite").to_dict() == {"second": 4, "placebo_zh": 4}
     assert tables.read("transfer").value_counts("suite").to_dict() == {"second": 8, "placebo_zh": 8}
     assert f"{label}: scores first" in capsys.readouterr().out
     assert len(list((tmp_path / "runs/figures").iterdir())) == len(figures.FIGURES)
@@ -152,7 +154,8 @@ def test_the_whole_study(config, label, family, model_folder, tmp_path, monkeypa
 
 def test_the_page_s_figures_are_those_that_the_stored_tables_give(tmp_path, capsys):
     report.report(Config.read(FOLDER / "cpu.toml"), TABLES, tmp_path)
-    shown = set(re.findall(r"figures/(study_\w+\.png)", PAGE.read_text(encoding="utf-8")))
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    shown = set(re.findall(r"figures/(study_\w+\.png)", text))
     assert shown == {path.name for path in tmp_path.iterdir()}
     assert "encoded,BERT,ba,7,7," in capsys.readouterr().out
     stored = Stored(TABLES, ["BERT"])
@@ -162,12 +165,13 @@ def test_the_page_s_figures_are_those_that_the_stored_tables_give(tmp_path, caps
     )
 
 
-@pytest.mark.parametrize("page", [PAGE, ROOT / "README.md"], ids=lambda path: path.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "README.md"], ids=lambda path: path.name)
 def test_every_interval_that_a_page_quotes_is_in_the_stored_tables(page):
     stored = []
     for table in map(pd.read_csv, TABLES.glob("*/*.csv")):
-        for value in {"accuracy", "effect", "lost", "random_lost"} & {*table}:
-            bounds = [f"{value}_{end}" if "lost" in value else end for end in ("low", "high")]
+        for value in {"accuracy", "effect", "lost", "random_lost", "left"} & {*table}:
+            prefix = "" if value in ("accuracy", "effect") else f"{value}_"
+            bounds = [f"{prefix}low", f"{prefix}high"]
             stored += table.reindex(columns=[value, *bounds]).dropna().to_numpy().tolist()
     text = " ".join(page.read_text(encoding="utf-8").replace("−", "-").split())
     quoted = re.findall(r"(-?\d+)% \[(-?\d+), (-?\d+)\]", text)
@@ -183,6 +187,24 @@ def test_a_claim_is_replicated_only_if_it_holds_in_both_halves():
     anaphor, ba = findings._halves("claim", table)
     assert [ba[key] for key in ("both", "first", "second")] == ["ba_a", "ba_b", "ba_c"]
     assert [(own["replicated"], own["claimed"]) for own in (anaphor, ba)] == [(0, 1), (1, 2)]
+
+
+def test_a_ba_constraint_is_known_only_if_its_pairs_with_ba_are_too():
+    names = {"model": "one", "suite": "first"}
+    lows = {"ba_a": 0.6, "ba_b": 0.6, "ba_c": 0.4, "anaphor_a": 0.6, None: 0.9}
+    accuracy = pd.DataFrame({"paradigm": list(lows), "low": list(lows.values()), **names})
+    sides = pd.DataFrame({"side": ["ba_a", "ba_b", "ba_c"], "low": [0.6, 0.4, 0.6], **names})
+    found = findings.known({"accuracy": accuracy, "sides": sides}.get)
+    assert list(found["paradigm"]) == ["ba_a", "anaphor_a"]
+
+
+def test_a_circuit_s_own_edges_are_those_that_no_other_phenomenon_has():
+    circuits = {path.stem: probe.load_circuit(path) for path in TABLES.glob("BERT/*.json")}
+    own = findings.own_edges("ba_particle", circuits)
+    assert "embeddings -> mlp 0" in set(circuits["ba_particle"].edges) - set(own)
+    assert set(own) & set(circuits["ba_verb_object"].edges)
+    assert set(own).isdisjoint(circuits["quantifier_wulun"].edges)
+    assert list(own) == sorted(own, key=circuits["ba_particle"].edges.index)
 
 
 def test_a_model_is_trained_on_the_corpus_that_is_given(tmp_path, monkeypatch, capsys):

@@ -26,6 +26,7 @@ class Sizes(BaseModel, extra="forbid"):
     draws: int = 3  # Of random parts, in a knock-out.
     exact: int = 200  # Edges that are patched exactly, to rank them.
     edge_share: float = 0.02  # The size of a circuit.
+    paths: int = 4  # Of a circuit's strongest edges, to cut one at a time.
     # The last is of another phenomenon, to show what any two circuits share.
     circuits: list[str] = [
         "anaphor_own_gender",
@@ -34,7 +35,8 @@ class Sizes(BaseModel, extra="forbid"):
         "ba_verb_object",
         "quantifier_wulun",
     ]
-    knocked_out: list[str] = ["anaphor_own_number", "ba_verb_object"]  # Of those circuits.
+    knocked_out: list[str] = ["anaphor_own_number", "ba_particle"]  # Of those circuits.
+    own_edges: int = 50  # Of each of those, to knock out.
 
 
 class Config(BaseModel, extra="forbid"):

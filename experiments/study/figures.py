@@ -1,6 +1,7 @@
 """Draw the study's figures. Each takes the stored tables, and has a column for each model."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments.study.data import HALVES, PHENOMENA
-from experiments.study.findings import at_the_target, onsets
+from experiments.study.data import HALVES, PHENOMENA, PUBLISHED
+from experiments.study.findings import at_the_target, located, onsets
 from experiments.study.tables import Stored
+from probe.core.plotting import row_axes
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
-_COLOURS, _GREY = {"anaphor": "#0072B2", "ba": "#D55E00"}, "#888888"
+_COLOURS, _OTHER, _GREY = {"anaphor": "#0072B2", "ba": "#D55E00"}, "#009E73", "#888888"
 
 
 def knowledge(stored: Stored) -> Figure:
@@ -60,13 +62,26 @@ def layers(stored: Stored) -> Figure:
 
 def heads(stored: Stored) -> Figure:
     """Draw what each phenomenon's heads restore in every paradigm with a clear gap."""
-    table = stored("transfer").dropna(subset="effect")
-    table["paradigm"] = table["paradigm"].where(
-        table["suite"] == HALVES[1], "placebo: " + table["paradigm"]
-    )
-    names = sorted(table["paradigm"].unique(), key=lambda name: (":" in name, name))
+    table, names = _with_placebos(stored("transfer"))
     chosen, random = (table[table["chosen"] == how] for how in ("top", "random"))
-    return _by_set(chosen, random, names, "Share of the preference that the heads restore")
+    return _by_set(chosen, random, names, "Share of the preference that the heads restore", "heads")
+
+
+def circuits(stored: Stored) -> Figure:
+    """Draw what each circuit alone restores, in every circuit's paradigm and in the placebos."""
+    table, names = _with_placebos(stored("circuits"))
+    origins = sorted(table["circuit_paradigm"].unique())
+    shifts = np.linspace(-0.36, 0.36, len(origins))
+    label = "Share of the preference that a circuit alone restores"
+    figure, panels = _by_row(table, names, label, height=0.08 * max(3, len(origins)))
+    for axes, _, own in panels:
+        for name, shift, face in zip(origins, shifts, cycle([None, "white"]), strict=False):
+            rows = own[own["circuit_paradigm"] == name]
+            style = {"color": _COLOURS.get(name.split("_")[0], _OTHER), "mfc": face}
+            _dots(axes, rows, "effect", names, shift, **style, label=f"circuit of {name}")
+            _crosses(axes, rows, "random", names, shift, label="random edges")
+        _as_shares(axes)
+    return _finished(figure)
 
 
 def knockouts(stored: Stored) -> Figure:
@@ -74,17 +89,34 @@ def knockouts(stored: Stored) -> Figure:
 
     One of the other phenomena gets a row of its own only if it clearly loses something.
     """
-    table = (
-        stored("knockouts").dropna(subset="lost").query("scope != 'paradigm' or suite != 'second'")
-    )
-    table = table.rename(columns={"lost_low": "low", "lost_high": "high"})
+    table = stored("knockouts").query("scope != 'paradigm' or suite != 'second'")
     shown = table["group"].isin([*PHENOMENA, "BA", "control"]) | (table["scope"] == "paradigm")
-    table = table[shown | (table["low"] > 0).groupby(table["group"]).transform("any")]
-    groups = table["group"].replace("control", "all other phenomena")
-    table["paradigm"] = table["suite"].replace(HALVES[1], "crossed") + ": " + groups
-    names = sorted(table["paradigm"].unique(), key=lambda name: not name.startswith("crossed"))
-    chosen, random = (table.assign(effect=table[own]) for own in ("lost", "random_lost"))
-    return _by_set(chosen, random, names, "Share of the margin that is lost without the heads")
+    hurt = (table["lost_low"] > 0).groupby(table["group"]).transform("any")
+    return _losses(table[shown | hurt], "heads")
+
+
+def cuts(stored: Stored) -> Figure:
+    """Draw what is lost without the edges that only one phenomenon's circuits have."""
+    return _losses(stored("cuts").query("scope != 'phenomenon' or group == 'BA'"), "edges")
+
+
+def published(stored: Stored) -> Figure:
+    """Draw each published paradigm's accuracy, and whether patching locates its contrast."""
+    table = stored("accuracy").dropna(subset="paradigm")
+    table = table[table["suite"].isin(PUBLISHED)]
+    table = table.merge(located(stored), how="left").fillna({"outcome": "not patched"})
+    table = table.sort_values(["suite", "phenomenon"], ascending=[False, True], kind="stable")
+    table["paradigm"] = table["suite"] + ": " + table["paradigm"]
+    names = list(table["paradigm"].unique())
+    figure, panels = _by_row(table, names, "Accuracy")
+    faces = {"located by patching": "black", "not located": "silver", "not patched": "white"}
+    for axes, _, own in panels:
+        for label, face in faces.items():
+            rows = own[own["outcome"] == label]
+            _dots(axes, rows, "accuracy", names, 0, color="black", mfc=face, label=label)
+        axes.axvline(0.5, color=_GREY, linewidth=0.8)
+        axes.set(xlim=(-0.05, 1.05), xticks=[0, 0.5, 1])
+    return _finished(figure)
 
 
 # Each figure, with the tables that it needs.
@@ -92,19 +124,28 @@ FIGURES: dict[Callable[[Stored], Figure], str] = {
     knowledge: "accuracy verdicts",
     layers: "reference effects",
     heads: "transfer",
+    circuits: "circuits",
     knockouts: "knockouts",
+    cuts: "cuts",
+    published: "accuracy maps",
 }
 
 
+def _with_placebos(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Keep the rows with an `effect`, and list their paradigms, with the placebos marked last."""
+    table = table.dropna(subset="effect")
+    names = table["paradigm"].where(table["suite"] == HALVES[1], "placebo: " + table["paradigm"])
+    return table.assign(paradigm=names), sorted(set(names), key=lambda name: (":" in name, name))
+
+
 def _by_row(
-    table: pd.DataFrame, names: Sequence[str], label: str
+    table: pd.DataFrame, names: Sequence[str], label: str, height: float = 0.19
 ) -> tuple[Figure, Iterator[tuple[Axes, str, pd.DataFrame]]]:
     """Lay out a panel for each model, with a striped row for each of `names`."""
     models = list(table["model"].unique())
-    figure = Figure(figsize=(2.2 + 2 * len(models), 1 + 0.19 * len(names)), layout="constrained")
+    figure = Figure(figsize=(2.2 + 2 * len(models), 1 + height * len(names)), layout="constrained")
     [panels] = figure.subplots(1, max(1, len(models)), sharey=True, squeeze=False)
-    panels[0].set_yticks(np.arange(len(names)), names)
-    panels[0].set_ylim(max(1, len(names)) - 0.5, -0.5)
+    row_axes(panels[0], names or [""])  # A model may know nothing.
     for axes, model in zip(panels, models, strict=False):
         axes.set_title(model, fontsize=10)
         for row in range(0, len(names), 2):
@@ -114,19 +155,35 @@ def _by_row(
     return figure, zip(panels, models, parts, strict=False)
 
 
-def _by_set(chosen: pd.DataFrame, random: pd.DataFrame, names: list[str], label: str) -> Figure:
-    """Draw the `effect` of each phenomenon's heads beside that of random ones, row by row."""
+def _losses(table: pd.DataFrame, parts: str) -> Figure:
+    """Draw the rows of a knock-out: the crossed pairs first, and the other phenomena last."""
+    table = table.dropna(subset="lost").rename(columns={"lost_low": "low", "lost_high": "high"})
+    table = table.sort_values(["suite", "scope"], kind="stable")
+    groups = table["group"].replace("control", "all other phenomena")
+    table["paradigm"] = table["suite"].replace(HALVES[1], "crossed") + ": " + groups
+    chosen, random = (table.assign(effect=table[own]) for own in ("lost", "random_lost"))
+    label = f"Share of the margin that is lost without the {parts}"
+    return _by_set(chosen, random, list(table["paradigm"].unique()), label, parts)
+
+
+def _by_set(
+    chosen: pd.DataFrame, random: pd.DataFrame, names: list[str], label: str, parts: str
+) -> Figure:
+    """Draw the `effect` of each phenomenon's `parts` beside that of random ones, row by row."""
     figure, panels = _by_row(chosen, names, label)
     for axes, model, own in panels:
         drawn = random[random["model"] == model]
         for name, shift in zip(PHENOMENA, (-0.18, 0.18), strict=True):
-            ours, others = (rows[rows["piece"].str.endswith(f" {name}")] for rows in (own, drawn))
-            _dots(axes, ours, "effect", names, shift, color=_COLOURS[name], label=f"{name} heads")
-            places = _places(others, names, shift)
-            axes.plot(others["effect"], places, "x", c=_GREY, markersize=3, label="random heads")
-        axes.axvline(0, color=_GREY, linewidth=0.8)
-        axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
+            ours, others = (rows[rows["piece"].str.contains(f" {name}")] for rows in (own, drawn))
+            _dots(axes, ours, "effect", names, shift, color=_COLOURS[name], label=f"{name} {parts}")
+            _crosses(axes, others, "effect", names, shift, label=f"random {parts}")
+        _as_shares(axes)
     return _finished(figure)
+
+
+def _as_shares(axes: Axes) -> None:
+    axes.axvline(0, color=_GREY, linewidth=0.8)
+    axes.set(xlim=(-0.35, 1.45), xticks=[0, 0.5, 1])
 
 
 def _places(rows: pd.DataFrame, names: list[str], shift: float) -> list[float]:
@@ -154,6 +211,12 @@ def _dots(
     places = _places(rows, names, shift)
     axes.hlines(places, rows["low"], rows["high"], color=style["color"], linewidth=0.7)
     axes.plot(rows[value], places, "o", markersize=3.5, **style)
+
+
+def _crosses(
+    axes: Axes, rows: pd.DataFrame, value: str, names: list[str], shift: float, label: str
+) -> None:
+    axes.plot(rows[value], _places(rows, names, shift), "x", c=_GREY, markersize=3, label=label)
 
 
 def _finished(figure: Figure) -> Figure:

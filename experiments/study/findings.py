@@ -1,6 +1,6 @@
 """Work out from the stored tables what the first half found, and what the second confirmed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -17,11 +17,35 @@ def head_effects(heads: pd.DataFrame, half: str, phenomenon: str) -> pd.Series:
     return own["effect"].groupby(names).mean().dropna().sort_values(ascending=False, kind="stable")
 
 
+def own_edges(name: str, circuits: Mapping[str, probe.Circuit]) -> tuple[str, ...]:
+    """Give the edges of a paradigm's circuit that no circuit of another phenomenon has."""
+    phenomenon = name.split("_")[0]
+    others = (own for paradigm, own in circuits.items() if paradigm.split("_")[0] != phenomenon)
+    shared = {edge for own in others for edge in own.edges}
+    return tuple(edge for edge in circuits[name].edges if edge not in shared)
+
+
 def onsets(stored: Stored) -> pd.DataFrame:
     """List the crossed paradigms that are encoded in a half, with the first such `layer`."""
     rows = stored("verdicts").query("scope == 'paradigm' and split == 'pair'")
     rows = rows.rename(columns={"scope_name": "paradigm", "onset_layer": "layer"})
     return rows.query("verdict == 'encoded'")[["model", "suite", "paradigm", "layer"]]
+
+
+def known(stored: Stored) -> pd.DataFrame:
+    """List the paradigms that are clearly above chance in a half, also on their pairs with 把."""
+    keys = ["model", "suite", "paradigm"]
+    sides = stored("sides").rename(columns={"side": "paradigm"})
+    rows = pd.concat([stored("accuracy"), sides]).query("suite in @HALVES")
+    return rows.groupby(keys, sort=False)["low"].min().reset_index().query("low > 0.5")[keys]
+
+
+def located(stored: Stored) -> pd.DataFrame:
+    """Give each map's `outcome`: it is located if some region carries the contrast."""
+    rows = stored("maps")
+    words = {True: "located by patching", False: "not located"}
+    outcome = rows["finding"].str.contains("carries").map(words)
+    return rows[["model", "suite", "paradigm"]].assign(outcome=outcome)
 
 
 def at_the_target(stored: Stored) -> pd.DataFrame:
@@ -44,12 +68,7 @@ def at_the_target(stored: Stored) -> pd.DataFrame:
 
 def replication(stored: Stored) -> pd.DataFrame:
     """Name the paradigms of which each claim holds in both halves, or in only one."""
-    accuracy = stored("accuracy").dropna(subset="paradigm")
-    claims = {"accuracy is above chance": accuracy.query("low > 0.5")}
-    claims["accuracy with 把 is above chance"] = (
-        stored("sides").query("low > 0.5").rename(columns={"side": "paradigm"})
-    )
-    claims["encoded"] = onsets(stored)
+    claims = {"known": known(stored), "encoded": onsets(stored)}
     claims["the cue moves the choice"] = stored("maps").query("gap_low > 0")
     return pd.DataFrame(row for claim, rows in claims.items() for row in _halves(claim, rows))
 

@@ -1,4 +1,4 @@
-"""Draw the figures of docs/anaphor-and-ba.md, and print its counts, from the stored tables.
+"""Draw the study's figures, and print its counts, from the stored tables.
 
 python -m experiments.study.report experiments/study/cpu.toml experiments/results/study docs/figures
 """

@@ -5,7 +5,7 @@ on ZhoBLiMP. Everything else is measured on both halves alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,14 @@ import pandas as pd
 import probe
 from experiments.study import data
 from experiments.study.config import Sizes
-from experiments.study.findings import head_effects
+from experiments.study.findings import head_effects, own_edges
 from experiments.study.tables import Tables
 
 Found = Mapping[str, pd.DataFrame]
 Piece = tuple[str, Callable[[], Found]]
 
-STEPS = ["behaviour", "verdicts", "patching", "heads", "transfer", "knockouts", "circuits", "lens"]
-STEPS += ["published", "cuts"]
+STEPS = ["behaviour", "verdicts", "patching", "lens", "published"]
+STEPS += ["heads", "transfer", "knockouts", "circuits", "paths", "cuts"]
 _LOSSES = "suite scope group pairs intact accuracy random change_low change_high conclusion "
 _LOSSES += " ".join(f"{n} {n}_low {n}_high" for n in ("lost", "random_lost", "beyond_random"))
 _COLUMNS = {
@@ -35,12 +35,15 @@ _COLUMNS = {
     "maps": "suite paradigm design base source gap_low gap_high pairs shifted_pairs finding",
     "effects": "suite paradigm layer region effect low high fixed free_effect",
     "heads": "suite paradigm layer head effect",
+    "checks": "suite paradigm check_r check_error check_passed",
     "transfer": "suite paradigm chosen effect low high pairs added",
     "knockouts": _LOSSES,
     "cuts": _LOSSES,
     "circuits": "suite paradigm circuit_paradigm pairs edges heads effect low high random "
     "random_low random_high left left_low left_high error caution",
+    "paths": "suite paradigm circuit_paradigm edge effect low high pairs shifted_pairs",
 }
+_STUDIED = [*data.PHENOMENA, *data.PUBLISHED["zhoblimp"]]
 _half = cache(data.half)
 
 
@@ -108,7 +111,8 @@ class Steps:
 
         def work(suite: probe.Suite, out: Path) -> Found:
             options: dict[str, Any] = {"sites": "head", "regions": "all", "method": "attribution"}
-            return _cut(heads=probe.patch(self.model, suite, **options, out=out).frame)
+            found = probe.patch(self.model, suite, **options, out=out).frame
+            return _cut(heads=found, checks=found[:1])
 
         for half in data.HALVES:
             suite = self._crossed(half).sample(self.sizes.ranked)
@@ -140,11 +144,9 @@ class Steps:
         """Find and store each circuit, and test it on all their paradigms and on placebos."""
         if not (names := self._with_circuits()):
             return
-        first, second = (
-            _half(half, self.sizes.scored).select(paradigms=names) for half in data.HALVES
-        )
 
         def rank() -> Found:
+            first = _half("first", self.sizes.scored).select(paradigms=names)
             # Few pairs are held out here, because the second half is the test.
             suite, out = first.sample(self.sizes.ranked + 6), self.runs / "circuits"
             found = probe.circuit(self.model, suite, exact=self.sizes.exact, held_out=0.2, out=out)
@@ -155,7 +157,7 @@ class Steps:
 
         def test(name: str) -> Found:
             given, out = probe.load_circuit(self._circuit(name)), self.runs / f"circuit-{name}"
-            suite = probe.load_suite([second, data.placebos()], sample=self.sizes.patched)
+            suite = self._for_circuits()
             found = probe.circuit(self.model, suite, given=given, sizes=len(given.edges), out=out)
             cautions = found.findings[["suite", "paradigm", "caution"]]
             return _cut(circuits=found.summary.merge(cautions))
@@ -163,12 +165,32 @@ class Steps:
         yield "circuits", rank
         yield from ((f"circuit {name}", partial(test, name)) for name in names)
 
+    def paths(self) -> Iterator[Piece]:
+        """Cut each circuit's strongest edges to or from a head, one at a time."""
+
+        def work(name: str) -> Found:
+            every = probe.load_circuit(self._circuit(name)).edges
+            edges = [own for own in every if "." in own]  # Only a head's number has a point.
+            options: dict[str, Any] = {"edges": edges[: self.sizes.paths], "regions": "all"}
+            out = self.runs / f"paths-{name}"
+            found = probe.patch_path(self.model, self._for_circuits(), **options, out=out)
+            return _cut(paths=found.frame.assign(circuit_paradigm=name))
+
+        return ((f"paths {name}", partial(work, name)) for name in self._with_circuits())
+
     def cuts(self) -> Iterator[Piece]:
-        """Knock out the edges of some circuits."""
+        """Knock out the strongest edges that a circuit does not share with other phenomena.
+
+        Without the shared ones, which carry the words themselves, a model fails at everything.
+        """
 
         def work(name: str) -> Found:
             suite = data.to_cut(self._crossed("second").select(paradigms=names), self.sizes)
-            return _cut(cuts=self._without(suite, "cuts", circuit=self._circuit(name)))
+            every = {own: probe.load_circuit(self._circuit(own)) for own in self._with_circuits()}
+            own = replace(every[name], edges=own_edges(name, every)[: self.sizes.own_edges])
+            rows = self._without(suite, "cuts", circuit=own)
+            # The other phenomena have enough pairs only together.
+            return _cut(cuts=rows[(rows["scope"] != "phenomenon") | rows["group"].isin(_STUDIED)])
 
         names = [name for name in self.sizes.knocked_out if name in self._with_circuits()]
         return ((f"cuts {name}", partial(work, name)) for name in names)
@@ -179,6 +201,11 @@ class Steps:
         unclear = set(self._crossed("first").paradigms) - clear
         names = [name for name in self.sizes.circuits if name not in unclear]
         return names if set(names) & clear else []
+
+    def _for_circuits(self) -> probe.Suite:
+        """Draw the pairs that test a circuit: those of every circuit's paradigm, and placebos."""
+        second = _half("second", self.sizes.scored).select(paradigms=self._with_circuits())
+        return probe.load_suite([second, data.placebos()], sample=self.sizes.patched)
 
     def _crossed(self, half: str) -> probe.Suite:
         return _half(half, self.sizes.scored).select(phenomena=data.PHENOMENA)
@@ -203,8 +230,7 @@ class Steps:
 
     def _without(self, suite: probe.Suite, folder: str, **parts: Any) -> pd.DataFrame:
         """Knock out the parts. Give a row for each `group` of pairs that allows a conclusion."""
-        studied = [*data.PHENOMENA, *data.PUBLISHED["zhoblimp"]]
-        parts["targets"] = {pair.paradigm for pair in suite if pair.phenomenon in studied}
+        parts["targets"] = {pair.paradigm for pair in suite if pair.phenomenon in _STUDIED}
         draws, out = self.sizes.draws, self.runs / folder
         found = probe.knockout(self.model, suite, **parts, draws=draws, out=out)
         tables = {
