@@ -181,7 +181,7 @@ class Steps:
     def cuts(self) -> Iterator[Piece]:
         """Knock out the strongest edges that a circuit does not share with other phenomena.
 
-        Without the shared ones, which carry the words themselves, a model fails at everything.
+        Removing the shared ones too would break every paradigm, as the column `left` shows.
         """
 
         def work(name: str) -> Found:
