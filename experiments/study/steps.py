@@ -181,7 +181,7 @@ class Steps:
     def cuts(self) -> Iterator[Piece]:
         """Knock out the strongest edges that a circuit does not share with other phenomena.
 
-        Removing the shared ones too would break every paradigm, as the column `left` shows.
+        Removing the shared ones too can break unrelated paradigms, as the column `left` shows.
         """
 
         def work(name: str) -> Found:
