@@ -2,6 +2,8 @@
 
 import json
 import random
+import sys
+from contextlib import contextmanager
 from itertools import product
 
 import numpy as np
@@ -342,3 +344,21 @@ def test_a_circuit_that_does_not_fit_is_refused(paper, solved, tiny_model, small
         (tmp_path / "c.json").write_text(json.dumps(content | change), encoding="utf-8")
         with pytest.raises(probe.PairprobeError, match=message):
             probe.load_circuit(tmp_path / "c.json")
+
+
+def test_the_forecast_counts_the_work_that_is_then_done(tiny_model, monkeypatch):
+    module, left = sys.modules[probe.circuit.__module__], []
+
+    @contextmanager
+    def count(title, total, show):
+        done = []
+        yield done.append
+        left.append(1 - sum(done) / total)
+
+    monkeypatch.setattr(module, "progress_bar", count)
+    model = tiny_model("gpt2")
+    suite = probe.load_suite("zh", paradigms=["anaphor_gender", "anaphor_number"], sample=8)
+    found = probe.circuit(model, suite, edges=4, **QUICK)
+    probe.circuit(model, suite, given=found.circuit("anaphor_gender"), progress=False)
+    assert left[1] == pytest.approx(0)
+    assert 0 <= left[0] < 0.01  # Circuits of one size share their random edges.

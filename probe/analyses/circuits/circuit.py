@@ -121,8 +121,10 @@ def circuit(
     jobs = [ParadigmJob(graph, own, model.objective, options) for own in planned.paradigms]
     skipped = [*planned.skipped, *(row for job in jobs for row in job.skipped)]
     files = [] if save is None else _files(as_path("A circuit", save), jobs, overwrite)
-    others = 0 if given else len(jobs) - 1
-    work = sum(job.work + job.testing.work(2 * others) for job in jobs)
+    others = not given and len(jobs) > 1
+    work = sum(job.work for job in jobs)
+    if others:
+        work += sum(2 * job.testing.work(len(jobs)) for job in jobs)
 
     def run(journal: Journal) -> Circuits:
         if progress:

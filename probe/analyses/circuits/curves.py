@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from activations.edges import EdgeMask, Graph
-from probe.analyses.circuits.measuring import Measurer, Metrics, tokens_of
+from probe.analyses.circuits.measuring import Measurer, Metrics, work_of_keeping
 from probe.analyses.patching.design import Design
 from probe.analyses.patching.summary import effect_table
 from probe.core.statistics.arrays import Indices
@@ -46,8 +46,8 @@ class Testing:
         return units_of([design.pair for design in self.designs])
 
     def work(self, sets: int) -> float:
-        """Estimate the cost of testing so many sets of edges, in tokens."""
-        return 2 * sets * tokens_of(self.designs)
+        """Estimate the cost in tokens of one call of `of` or `at_random`, for so many sets."""
+        return work_of_keeping(self.designs, sets)
 
     def of(self, measurer: Measurer, masks: Sequence[EdgeMask]) -> pd.DataFrame:
         """Give a row for each mask, with the share of the gap that its edges alone restore."""

@@ -90,7 +90,7 @@ class ParadigmJob:
         """Roughly how many tokens go through the whole model."""
         own = self._options
         ranking = work_of_ranking(self._graph, self._ranked, own.steps, own.exact, own.prune)
-        return ranking + self.testing.work(2 * len(self._sizes) + 1)
+        return ranking + 2 * self.testing.work(len(self._sizes)) + self.testing.work(1)
 
     def run(self, measurer: Measurer) -> Found:
         graph, sizes, ranking = self._graph, self._sizes, self._ranking(measurer)

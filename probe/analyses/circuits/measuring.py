@@ -24,6 +24,8 @@ from probe.storage.journal import Journal
 
 # So many edges are patched one by one between two saves.
 _EDGES_AT_ONCE = 250
+# In plain passes: recording the nodes of both inputs, and one run with edges cut.
+_RECORDING_COST, _CUTTING_COST = 4, 4
 
 
 class Metrics(NamedTuple):
@@ -67,7 +69,7 @@ class Measurer:
 
         names = [fingerprint(np.packbits(mask).tobytes().hex()) for mask in masks]
         found = self._measured(designs, ["keeping", names], measure)
-        self.advance(2 * len(masks) * tokens_of(designs))
+        self.advance(work_of_keeping(designs, len(masks)))
         return found
 
     def key(self, designs: Sequence[Design], *how: object) -> str:
@@ -104,3 +106,8 @@ class Measurer:
 
 def tokens_of(designs: Sequence[Design]) -> int:
     return sum(design.tokens for design in designs)
+
+
+def work_of_keeping(designs: Sequence[Design], masks: int) -> float:
+    """Estimate the cost of `Measurer.keeping`, in tokens that pass through the whole model."""
+    return (_RECORDING_COST + _CUTTING_COST * masks) * tokens_of(designs)

@@ -17,7 +17,7 @@ import numpy as np
 from activations.edges import Graph
 from probe.analyses.circuits.curves import mask_of
 from probe.analyses.circuits.edge_patching import batches
-from probe.analyses.circuits.measuring import Measurer, tokens_of
+from probe.analyses.circuits.measuring import Measurer, tokens_of, work_of_keeping
 from probe.analyses.patching.design import Design
 from probe.analyses.scoring.tables import check_finite
 from probe.core.statistics.arrays import Floats, Indices
@@ -59,12 +59,11 @@ def work_of_ranking(
     graph: Graph, designs: Sequence[Design], steps: int, exact: int, prune: bool
 ) -> float:
     """Estimate the cost of `rank`, in tokens that pass through the whole model."""
-    passes = _GRADIENT_COST * steps + prune * len(_rounds(graph)) * (
-        _GRADIENT_COST + 2 * len(_AGAINST)
-    )
-    passes += 12 * bool(exact)  # Two orders are tried at three sizes.
-    singly = exact * tokens_of(designs[:MOST_EXACT_PAIRS]) / 2
-    return passes * tokens_of(designs) + singly
+    rounds = prune * len(_rounds(graph))
+    gradients = _GRADIENT_COST * (steps + rounds) * tokens_of(designs)
+    tried = rounds * work_of_keeping(designs, len(_AGAINST))
+    tried += bool(exact) * work_of_keeping(designs, 6)  # Two orders are tried at three sizes.
+    return gradients + tried + exact * tokens_of(designs[:MOST_EXACT_PAIRS]) / 2
 
 
 def rank(
