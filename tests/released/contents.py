@@ -1,6 +1,7 @@
 """What a release's files hold, as the public API reads them."""
 
 import numpy as np
+import pandas as pd
 
 import probe
 
@@ -27,6 +28,8 @@ def contents(folder):
         tables[f"curves {name}"] = getattr(curves, name)
     tables |= {f"grid {name}": own for name, own in {"units": grid.frame, **grid.tables}.items()}
     tables["generated"] = probe.generate(folder / "templates", pairs=4).frame
+    if folder.name != "v1":
+        tables |= _since_the_second(folder)
     found = {f"{name}: {c}": _digest(own[c]) for name, own in tables.items() for c in own.columns}
     for features in store.features:
         for position in store.positions:
@@ -34,6 +37,22 @@ def contents(folder):
             found[f"store: {features}, {position}"] = [array.size, float(np.nansum(np.abs(array)))]
     weights = probe.load_direction(folder / "direction.json").weights
     return found | {"direction": [len(weights), float(np.abs(weights).sum())]}
+
+
+def _since_the_second(folder):
+    """The tables of the analyses and files that the first release did not have."""
+    run, items = (probe.open_run(folder / name) for name in ("run", "items"))
+    names = "directions", "lens", "attention", "knockouts", "circuits", "paths"
+    results = {name: getattr(run, name) for name in names}
+    results |= {name: getattr(items, name) for name in ("surprisals", "regression")}
+    tables = {
+        f"{name} {field}": own
+        for name, result in results.items()
+        for field, own in vars(result).items()
+        if isinstance(own, pd.DataFrame)
+    }
+    edges = probe.load_circuit(folder / "circuit.json").edges
+    return tables | {"circuit file": pd.DataFrame({"edge": edges})}
 
 
 def _digest(column):

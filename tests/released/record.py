@@ -1,6 +1,6 @@
-"""Record a release: python -m tests.released.record tests/released/v2
+"""Record a release: python -m tests.released.record tests/released/v3
 
-Run it when a format's version rises. Never change the folder of a release that has been made.
+Never change the folder of a release that has been made.
 """
 
 import contextlib
@@ -10,6 +10,8 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+
+import pandas as pd
 
 import probe
 from probe.cli.app import run
@@ -48,7 +50,9 @@ def _write_everything():
     probe.faithfulness(model, suite.sample(8), method="exact", out="run")
     probe.interchange(model, suite, layers=1, steps=2, out="run")
     probe.erase(model, suite, layers=1, out="run")
-    probe.fit_direction("run", layer=1).save("direction.json")
+    probe.fit_direction("run", layer=1, out="run").save("direction.json")
+    _write_mechanisms(model, suite)
+    _write_items(model, suite)
     probe.count_unigrams("corpus.txt", tokenizer=model).save("unigrams.json")
     hooks = {"probes": True, "patching": True, "patch_sample": 2}
     probe.curves("models", suite, out="curves", tokens_per_step=100, **hooks)
@@ -61,6 +65,27 @@ def _write_everything():
     texts = re.findall(r"```toml\n(.*?)```", _TEMPLATES.read_text(encoding="utf-8"), re.S)
     for name, text in zip(("negation", "lexicon", "gender"), texts, strict=True):
         Path(f"templates/{name}.toml").write_text(text, encoding="utf-8")
+
+
+def _write_mechanisms(model, suite):
+    few = suite.sample(8)
+    probe.lens(model, few, out="run")
+    probe.attention(model, few, out="run")
+    probe.knockout(model, few, heads="1.0", targets=_PARADIGMS[0], draws=2, out="run")
+    found = probe.circuit(model, few, edges=4, steps=1, exact=2, out="run")
+    found.circuit(_PARADIGMS[0]).save("circuit.json")
+    probe.patch_path(model, few, edges="head 1.0 -> logits", out="run")
+
+
+def _write_items(model, suite):
+    rows = [
+        {"item": item, "condition": condition, "sentence": f"{text[:2]}|{text[2:]}"}
+        | {"length": len(text)}
+        for item, pair in enumerate(suite)
+        for condition, text in zip(("good", "bad"), pair.sentences, strict=True)
+    ]
+    probe.score(model, probe.load_suite(pd.DataFrame(rows)), out="items", cache=True)
+    probe.sweep("items", target="length", out="items")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ each_release = pytest.mark.parametrize(
     "release", sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name
 )
 
-# These are derived on opening, and now count a pair and its mirror as one and cover its words.
+# These are derived on opening. Since the first release, they count a pair and its mirror as one,
+# and cover its words.
 WIDENED = {f"{table}: {bound}" for table in ("findings", "slor") for bound in ("low", "high")}
 
 
@@ -24,7 +25,7 @@ def recorded(release, name):
 def test_its_files_open_whole(release):
     found = contents(release)
     for name, expected in recorded(release, "contents").items():
-        if name in WIDENED:
+        if release.name == "v1" and name in WIDENED:
             wider = (
                 found[name][1] < expected[1]
                 if name.endswith("low")
