@@ -198,6 +198,14 @@ def test_a_ba_constraint_is_known_only_if_its_pairs_with_ba_are_too():
     assert list(found["paradigm"]) == ["ba_a", "anaphor_a"]
 
 
+def test_an_onset_under_the_lens_counts_only_if_both_halves_have_one():
+    rows = [("second", "ba_a", 9), ("first", "ba_a", 8), ("first", "ba_b", 7)]
+    rows += [("second", "ba_b", None)]
+    table = pd.DataFrame(rows, columns=["suite", "paradigm", "onset"]).assign(model="one")
+    found = findings.lens_onsets({"lens_onsets": table}.get)
+    assert found.to_numpy().tolist() == [["one", "ba_a", 8, 9]]
+
+
 def test_a_circuit_s_own_edges_are_those_that_no_other_phenomenon_has():
     circuits = {path.stem: probe.load_circuit(path) for path in TABLES.glob("BERT/*.json")}
     own = findings.own_edges("ba_particle", circuits)

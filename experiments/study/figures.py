@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from experiments.study.data import HALVES, PHENOMENA, PUBLISHED
 from experiments.study.findings import at_the_target, located, onsets
+from experiments.study.labels import labelled
 from experiments.study.tables import Stored
 from probe.core.plotting import row_axes
 
@@ -78,7 +79,8 @@ def circuits(stored: Stored) -> Figure:
         for name, shift, face in zip(origins, shifts, cycle([None, "white"]), strict=False):
             rows = own[own["circuit_paradigm"] == name]
             style = {"color": _COLOURS.get(name.split("_")[0], _OTHER), "mfc": face}
-            _dots(axes, rows, "effect", names, shift, **style, label=f"circuit of {name}")
+            style["label"] = f"circuit of {labelled(name)}"
+            _dots(axes, rows, "effect", names, shift, **style)
             _crosses(axes, rows, "random", names, shift, label="random edges")
         _as_shares(axes)
     return _finished(figure)
@@ -143,9 +145,9 @@ def _by_row(
 ) -> tuple[Figure, Iterator[tuple[Axes, str, pd.DataFrame]]]:
     """Lay out a panel for each model, with a striped row for each of `names`."""
     models = list(table["model"].unique())
-    figure = Figure(figsize=(2.2 + 2 * len(models), 1 + height * len(names)), layout="constrained")
+    figure = Figure(figsize=(2.5 + 2 * len(models), 1 + height * len(names)), layout="constrained")
     [panels] = figure.subplots(1, max(1, len(models)), sharey=True, squeeze=False)
-    row_axes(panels[0], names or [""])  # A model may know nothing.
+    row_axes(panels[0], [*map(labelled, names)] or [""])  # A model may know nothing.
     for axes, model in zip(panels, models, strict=False):
         axes.set_title(model, fontsize=10)
         for row in range(0, len(names), 2):
@@ -156,11 +158,11 @@ def _by_row(
 
 
 def _losses(table: pd.DataFrame, parts: str) -> Figure:
-    """Draw the rows of a knock-out: the crossed pairs first, and the other phenomena last."""
+    """Draw the rows of a knock-out: our pairs first, and the other phenomena last."""
     table = table.dropna(subset="lost").rename(columns={"lost_low": "low", "lost_high": "high"})
     table = table.sort_values(["suite", "scope"], kind="stable")
     groups = table["group"].replace("control", "all other phenomena")
-    table["paradigm"] = table["suite"].replace(HALVES[1], "crossed") + ": " + groups
+    table["paradigm"] = table["suite"].replace(HALVES[1], "our pairs") + ": " + groups
     chosen, random = (table.assign(effect=table[own]) for own in ("lost", "random_lost"))
     label = f"Share of the margin that is lost without the {parts}"
     return _by_set(chosen, random, list(table["paradigm"].unique()), label, parts)

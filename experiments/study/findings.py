@@ -40,6 +40,12 @@ def known(stored: Stored) -> pd.DataFrame:
     return rows.groupby(keys, sort=False)["low"].min().reset_index().query("low > 0.5")[keys]
 
 
+def lens_onsets(stored: Stored) -> pd.DataFrame:
+    """List the paradigms that have an onset under the lens in both halves, with both layers."""
+    rows = stored("lens_onsets").pivot_table("onset", ["model", "paradigm"], "suite")
+    return rows.reindex(columns=HALVES).dropna().astype(int).reset_index()
+
+
 def located(stored: Stored) -> pd.DataFrame:
     """Give each map's `outcome`: it is located if some region carries the contrast."""
     rows = stored("maps")

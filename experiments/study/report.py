@@ -24,6 +24,8 @@ def report(config: Config, tables: Path, folder: Path) -> None:
             findings.chosen_heads(stored, config),
         ):
             print(table.to_csv(index=False))
+    if len(stored("lens_onsets")):
+        print(findings.lens_onsets(stored).to_csv(index=False))
 
 
 def main() -> None:

@@ -32,6 +32,7 @@ _COLUMNS = {
     "placebo untrained surface",
     "reference": "suite scope_name layer alignment alignment_low alignment_high placebo",
     "lens": "suite paradigm layer accuracy low high",
+    "lens_onsets": "suite paradigm onset",
     "maps": "suite paradigm design base source gap_low gap_high pairs shifted_pairs finding",
     "effects": "suite paradigm layer region effect low high fixed free_effect",
     "heads": "suite paradigm layer head effect",
@@ -93,8 +94,8 @@ class Steps:
     def lens(self) -> Iterator[Piece]:
         def work(half: str) -> Found:
             suite = self._crossed(half).select(paradigms=self._sensitive()).sample(self.sizes.lens)
-            out = self.runs / f"lens-{half}"
-            return _cut(lens=probe.lens(self.model, suite, attribution=False, out=out).frame)
+            found = probe.lens(self.model, suite, attribution=False, out=self.runs / f"lens-{half}")
+            return _cut(lens=found.frame, lens_onsets=found.findings)
 
         return ((f"lens {half}", partial(work, half)) for half in data.HALVES if self._sensitive())
 
@@ -188,9 +189,7 @@ class Steps:
             suite = data.to_cut(self._crossed("second").select(paradigms=names), self.sizes)
             every = {own: probe.load_circuit(self._circuit(own)) for own in self._with_circuits()}
             own = replace(every[name], edges=own_edges(name, every)[: self.sizes.own_edges])
-            rows = self._without(suite, "cuts", circuit=own)
-            # The other phenomena have enough pairs only together.
-            return _cut(cuts=rows[(rows["scope"] != "phenomenon") | rows["group"].isin(_STUDIED)])
+            return _cut(cuts=self._without(suite, "cuts", circuit=own))
 
         names = [name for name in self.sizes.knocked_out if name in self._with_circuits()]
         return ((f"cuts {name}", partial(work, name)) for name in names)
@@ -234,11 +233,12 @@ class Steps:
         draws, out = self.sizes.draws, self.runs / folder
         found = probe.knockout(self.model, suite, **parts, draws=draws, out=out)
         tables = {
-            "paradigm": found.frame.query("role == 'target' and conclusion != 'too few pairs'"),
+            "paradigm": found.frame.query("role == 'target'"),
             "phenomenon": found.together("phenomenon"),
             "role": found.together("role").query("role == 'control'"),
         }
-        return pd.concat(rows.assign(scope=by, group=rows[by]) for by, rows in tables.items())
+        every = pd.concat(rows.assign(scope=by, group=rows[by]) for by, rows in tables.items())
+        return every.query("conclusion != 'too few pairs'")
 
     def _maps(self, suite: probe.Suite) -> Iterator[Piece]:
         def work(own: probe.Suite, out: Path) -> Found:
