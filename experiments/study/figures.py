@@ -162,7 +162,7 @@ def _losses(table: pd.DataFrame, parts: str) -> Figure:
     table = table.dropna(subset="lost").rename(columns={"lost_low": "low", "lost_high": "high"})
     table = table.sort_values(["suite", "scope"], kind="stable")
     groups = table["group"].replace("control", "all other phenomena")
-    table["paradigm"] = table["suite"].replace(HALVES[1], "our pairs") + ": " + groups
+    table["paradigm"] = (table["suite"] + ": ").replace(f"{HALVES[1]}: ", "our ") + groups
     chosen, random = (table.assign(effect=table[own]) for own in ("lost", "random_lost"))
     label = f"Share of the margin that is lost without the {parts}"
     return _by_set(chosen, random, list(table["paradigm"].unique()), label, parts)
