@@ -3,7 +3,7 @@ site_name: pairprobe
 site_description: Score minimal pairs with language models, then probe and patch to find where the grammar is.
 strict: true
 use_directory_urls: false  # So that the pages open from disk, with no server.
-exclude_docs: "*.py"
+exclude_docs: "*.py*"
 hooks: [docs/_build_hooks.py]
 
 validation:
