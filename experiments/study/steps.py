@@ -189,7 +189,9 @@ class Steps:
             suite = data.to_cut(self._crossed("second").select(paradigms=names), self.sizes)
             every = {own: probe.load_circuit(self._circuit(own)) for own in self._with_circuits()}
             own = replace(every[name], edges=own_edges(name, every)[: self.sizes.own_edges])
-            return _cut(cuts=self._without(suite, "cuts", circuit=own))
+            rows = self._without(suite, "cuts", circuit=own)
+            # The other phenomena have enough pairs only together.
+            return _cut(cuts=rows[(rows["scope"] != "phenomenon") | rows["group"].isin(_STUDIED)])
 
         names = [name for name in self.sizes.knocked_out if name in self._with_circuits()]
         return ((f"cuts {name}", partial(work, name)) for name in names)
@@ -233,12 +235,11 @@ class Steps:
         draws, out = self.sizes.draws, self.runs / folder
         found = probe.knockout(self.model, suite, **parts, draws=draws, out=out)
         tables = {
-            "paradigm": found.frame.query("role == 'target'"),
+            "paradigm": found.frame.query("role == 'target' and conclusion != 'too few pairs'"),
             "phenomenon": found.together("phenomenon"),
             "role": found.together("role").query("role == 'control'"),
         }
-        every = pd.concat(rows.assign(scope=by, group=rows[by]) for by, rows in tables.items())
-        return every.query("conclusion != 'too few pairs'")
+        return pd.concat(rows.assign(scope=by, group=rows[by]) for by, rows in tables.items())
 
     def _maps(self, suite: probe.Suite) -> Iterator[Piece]:
         def work(own: probe.Suite, out: Path) -> Found:
