@@ -17,6 +17,11 @@ PUBLISHED = {"zhoblimp": ["anaphor", "BA"], "climp": ["anaphor", "binding", "ba"
 _TEMPLATES = SUITES / "zh_crossed"
 
 
+def phenomenon_of(paradigm: str) -> str:
+    """Give a crossed paradigm's phenomenon, which is the first word of its name."""
+    return paradigm.split("_")[0]
+
+
 def half(name: str, pairs: int) -> probe.Suite:
     """Draw every crossed paradigm from every other entry of the lexicon.
 

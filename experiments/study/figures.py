@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments.study.data import HALVES, PHENOMENA, PUBLISHED
+from experiments.study.data import HALVES, PHENOMENA, PUBLISHED, phenomenon_of
 from experiments.study.findings import at_the_target, located, onsets
 from experiments.study.labels import labelled
 from experiments.study.tables import Stored
@@ -78,7 +78,7 @@ def circuits(stored: Stored) -> Figure:
     for axes, _, own in panels:
         for name, shift, face in zip(origins, shifts, cycle([None, "white"]), strict=False):
             rows = own[own["circuit_paradigm"] == name]
-            style = {"color": _COLOURS.get(name.split("_")[0], _OTHER), "mfc": face}
+            style = {"color": _COLOURS.get(phenomenon_of(name), _OTHER), "mfc": face}
             style["label"] = f"circuit of {labelled(name)}"
             _dots(axes, rows, "effect", names, shift, **style)
             _crosses(axes, rows, "random", names, shift, label="random edges")
@@ -195,7 +195,7 @@ def _places(rows: pd.DataFrame, names: list[str], shift: float) -> list[float]:
 def _curves(axes: Axes, rows: pd.DataFrame, value: str) -> None:
     """Draw a phenomenon as a line with its interval, and a single paradigm as a thin line."""
     for name, curve in rows.groupby("paradigm"):
-        colour = _COLOURS[str(name).split("_")[0]]
+        colour = _COLOURS[phenomenon_of(str(name))]
         if name in PHENOMENA:
             axes.plot(curve["layer"], curve[value], color=colour, label=name)
             axes.fill_between(curve["layer"], curve["low"], curve["high"], fc=colour, alpha=0.15)

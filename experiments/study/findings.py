@@ -6,7 +6,7 @@ import pandas as pd
 
 import probe
 from experiments.study.config import Config
-from experiments.study.data import HALVES, PHENOMENA
+from experiments.study.data import HALVES, PHENOMENA, phenomenon_of
 from experiments.study.tables import Stored
 
 
@@ -19,8 +19,7 @@ def head_effects(heads: pd.DataFrame, half: str, phenomenon: str) -> pd.Series:
 
 def own_edges(name: str, circuits: Mapping[str, probe.Circuit]) -> tuple[str, ...]:
     """Give the edges of a paradigm's circuit that no circuit of another phenomenon has."""
-    phenomenon = name.split("_")[0]
-    others = (own for paradigm, own in circuits.items() if paradigm.split("_")[0] != phenomenon)
+    others = (own for key, own in circuits.items() if phenomenon_of(key) != phenomenon_of(name))
     shared = {edge for own in others for edge in own.edges}
     return tuple(edge for edge in circuits[name].edges if edge not in shared)
 
